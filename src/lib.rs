@@ -1,0 +1,4 @@
+//! An async client for Redis and Valkey.
+
+#[cfg(feature = "testing")]
+pub mod testing;

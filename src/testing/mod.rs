@@ -1,0 +1,1 @@
+//! Throw-away servers and a fault relay, for tests.
