@@ -1,4 +1,35 @@
 //! An async client for Redis and Valkey.
+#![deny(clippy::expect_used, clippy::indexing_slicing, clippy::panic, clippy::unwrap_used)]
+#![allow(dead_code, unused_imports)]
+
+// Each module imports only from those above it.
+mod error;
+
+mod resp;
+
+mod convert;
+
+mod config;
+
+mod connection;
+
+mod node;
+
+mod topology;
+
+mod exec;
+
+mod command;
+
+mod client;
 
 #[cfg(feature = "testing")]
 pub mod testing;
+
+pub use bytes::Bytes;
+pub use client::*;
+pub use command::{Batch, Cmd, Raw, Script};
+pub use config::{Config, IntoConfig, Protocol};
+pub use convert::{Arg, ArgWriter, Args, ArgsWriter, FromReply, Written};
+pub use error::{Error, ErrorKind, Result};
+pub use resp::{Items, Reply, Value};

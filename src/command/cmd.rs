@@ -1,0 +1,384 @@
+//! A typed command: a future, and a part of a batch.
+
+use super::{
+    batch::{Appender, Batch},
+    decode::{Decode, Decoder, LocalReply, Read, Then, decode_answer},
+};
+use crate::{
+    connection::{Answer, Deadline, Expect, Hold, Request},
+    error::{Error, ErrorKind, Result},
+    exec::{Command, Flags, Handle, InFlight, Plan, execute},
+    resp::{Buffer, Cursor},
+};
+use futures::{FutureExt, future::BoxFuture};
+use std::{
+    fmt,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll, Waker, ready},
+};
+use sync_wrapper::SyncWrapper;
+use tokio::time::Instant;
+
+/// An encoded command, sent when first polled. Await it, or hand it to anything that takes a [`Batch`].
+///
+/// A clone is the same command, not yet sent.
+///
+/// # Cancel safety
+///
+/// It can be dropped at any time. If it has not been written by then it never is; otherwise it runs,
+/// and its reply is discarded.
+#[must_use = "a command does nothing until it is awaited or put in a batch"]
+pub struct Cmd<'a, T>(Kind<'a, T>);
+
+#[expect(clippy::large_enum_variant, reason = "a plain command must not allocate")]
+enum Kind<'a, T> {
+    Planned(Planned<'a, T>),
+    /// Runs in a way of its own, and so fits in no batch.
+    Custom(SyncWrapper<BoxFuture<'a, Result<T>>>),
+    Failed(Error),
+}
+
+struct Planned<'a, T> {
+    handle: &'a Handle,
+    body: Body,
+    decoder: Decoder<T>,
+    state: State<'a>,
+}
+
+#[derive(Clone)]
+enum Body {
+    One(Command),
+    Many(Arc<Plan>),
+}
+
+enum State<'a> {
+    Unsent,
+    /// The first attempt, made without the request loop, which most calls never need. A script call
+    /// often does, so it keeps `close` waiting.
+    Sent(InFlight<'a>, Option<Box<Hold>>),
+    Looping(SyncWrapper<BoxFuture<'a, Result<Answer>>>),
+    Done,
+}
+
+impl<'a, T> Cmd<'a, T> {
+    #[inline]
+    pub(crate) fn new(handle: &'a Handle, command: Command, read: Read<T>) -> Self {
+        Self(Kind::Planned(Planned {
+            handle,
+            body: Body::One(command),
+            decoder: Decoder::One(read),
+            state: State::Unsent,
+        }))
+    }
+
+    pub(crate) fn planned(
+        handle: &'a Handle,
+        plan: Plan,
+        decoder: impl Decode<Output = T> + 'static,
+    ) -> Self {
+        let (body, decoder) = (Body::Many(Arc::new(plan)), Decoder::Composite(Arc::new(decoder)));
+        Self(Kind::Planned(Planned { handle, body, decoder, state: State::Unsent }))
+    }
+
+    pub(crate) fn custom(future: impl Future<Output = Result<T>> + Send + 'a) -> Self {
+        Self(Kind::Custom(SyncWrapper::new(future.boxed())))
+    }
+
+    pub(crate) fn failed(error: Error) -> Self {
+        Self(Kind::Failed(error))
+    }
+
+    /// Adds to a single command.
+    #[inline]
+    pub(crate) fn edit(mut self, edit: impl FnOnce(&mut Command) -> &mut Command) -> Self {
+        match &mut self.0 {
+            Kind::Planned(Planned { body: Body::One(command), state: State::Unsent, .. }) => {
+                edit(command);
+            }
+            Kind::Failed(_) => {}
+            _ => self.0 = Kind::Failed(already_sent()),
+        }
+        self
+    }
+
+    /// Reads a single command's reply in another way.
+    #[inline]
+    pub(crate) fn read_with<U>(self, read: Read<U>) -> Cmd<'a, U> {
+        Cmd(match self.0 {
+            Kind::Planned(Planned { handle, body, state, .. }) => {
+                Kind::Planned(Planned { handle, body, state, decoder: Decoder::One(read) })
+            }
+            Kind::Custom(_) => Kind::Failed(not_batchable()),
+            Kind::Failed(error) => Kind::Failed(error),
+        })
+    }
+}
+
+impl<'a, T: Send + 'static> Cmd<'a, T> {
+    /// In a batch, yields this command's error as its own result instead of failing the batch.
+    ///
+    /// That covers errors from the server and failed conversions. A timeout or a broken connection
+    /// still fails the whole call.
+    pub fn catch(mut self) -> Cmd<'a, Result<T>> {
+        match &mut self.0 {
+            Kind::Planned(Planned { body: Body::One(command), .. }) => {
+                command.flags |= Flags::CAUGHT
+            }
+            Kind::Planned(Planned { body: Body::Many(plan), .. }) => {
+                Arc::make_mut(plan).steps.iter_mut().for_each(|step| step.flags |= Flags::CAUGHT);
+            }
+            Kind::Custom(_) => {
+                return self.then(|outcome| match outcome {
+                    Err(error)
+                        if !matches!(error.kind(), ErrorKind::Server | ErrorKind::Conversion) =>
+                    {
+                        Err(error)
+                    }
+                    own => Ok(own),
+                });
+            }
+            Kind::Failed(_) => {}
+        }
+        self.then(Ok)
+    }
+
+    /// Drops the reply but not an error, so that commands of any kind fit in one `Vec`.
+    pub fn ignore(self) -> Cmd<'a, ()> {
+        match self.0 {
+            Kind::Planned(Planned { decoder: Decoder::One(_), .. }) => self.read_with(|_| Ok(())),
+            _ => self.then(|outcome| outcome.map(drop)),
+        }
+    }
+
+    fn then<U: 'static>(self, then: fn(Result<T>) -> Result<U>) -> Cmd<'a, U> {
+        match self.0 {
+            Kind::Planned(Planned { handle, body, decoder, state }) => {
+                let decoder = Then { steps: body.steps(), decoder: body.settled(decoder), then };
+                Cmd(Kind::Planned(Planned {
+                    handle,
+                    body,
+                    state,
+                    decoder: Decoder::Composite(Arc::new(decoder)),
+                }))
+            }
+            Kind::Custom(future) => Cmd::custom(future.into_inner().map(then)),
+            Kind::Failed(error) => Cmd::failed(error),
+        }
+    }
+}
+
+impl Body {
+    fn steps(&self) -> usize {
+        match self {
+            Self::One(command) => usize::from(command.local.is_none()),
+            Self::Many(plan) => plan.steps.len(),
+        }
+    }
+
+    /// The decoder, made to read the local reply if the command has one.
+    #[inline]
+    fn settled<T>(&self, decoder: Decoder<T>) -> Decoder<T> {
+        match (self, decoder) {
+            (Self::One(Command { local: Some(reply), .. }), Decoder::One(read)) => {
+                Decoder::Local(read, LocalReply(*reply))
+            }
+            (_, decoder) => decoder,
+        }
+    }
+
+    fn plan(&mut self) -> Arc<Plan> {
+        match self {
+            Self::One(command) if command.local.is_some() => {
+                Arc::new(Plan::lone(command).emptied())
+            }
+            Self::One(command) => Arc::new(Plan::lone(command)),
+            Self::Many(plan) => Arc::clone(plan),
+        }
+    }
+}
+
+impl<'a, T> Planned<'a, T> {
+    /// Makes the first attempt here if the whole call is for one shared connection.
+    #[inline]
+    fn start(&mut self, waker: &Waker) -> Result<State<'a>> {
+        let (handle, deadline) = (self.handle, Deadline::After(self.handle.timeout));
+        handle.ensure_open()?;
+        let table = handle.core.topology.table();
+        let (flags, slot) = match &mut self.body {
+            Body::One(command) => {
+                command.finish()?;
+                (command.flags, table.common_slot(command.encoder.keys()))
+            }
+            Body::Many(plan) => (plan.flags, table.common_slot(plan.keys())),
+        };
+        let is_plain = !handle.dedicated
+            && !flags.intersects(Flags::BLOCKS | Flags::POPS)
+            && self.body.steps() > 0;
+        let (Ok(slot), true) = (slot, is_plain) else { return self.start_loop(flags) };
+        let request = match &mut self.body {
+            Body::One(command) => Request {
+                wire: command.encoder.share_wire(),
+                replies: 1,
+                deadline,
+                expect: Expect::Replies,
+            },
+            Body::Many(plan) => plan.request(deadline),
+        };
+        let hold = flags.contains(Flags::SCRIPT).then(|| Box::new(handle.core.work.hold()));
+        let pending = table.primary(slot).shared.send_waking(request, Some(waker));
+        Ok(State::Sent(
+            InFlight::new(pending, flags.contains(Flags::WRITES), &handle.core.abandoned),
+            hold,
+        ))
+    }
+
+    #[inline(never)]
+    fn start_loop(&mut self, flags: Flags) -> Result<State<'a>> {
+        if matches!(self.body, Body::One(_)) && flags.contains(Flags::WAITS) {
+            return Err(Error::usage(
+                "WAIT and WAITAOF only mean something in a pipeline, behind their writes",
+            ));
+        }
+        Ok(self.looping(None))
+    }
+
+    #[inline(never)]
+    fn looping(&mut self, first: Option<(Instant, Result<Answer>)>) -> State<'a> {
+        let (handle, plan) = (self.handle, self.body.plan());
+        State::Looping(SyncWrapper::new(Box::pin(async move {
+            if plan.steps.is_empty() {
+                return Ok(Answer { frames: Buffer::EMPTY, has_errors: false });
+            }
+            execute(handle, &plan, first).await
+        })))
+    }
+
+    #[inline]
+    fn decode(&mut self, answer: &Answer) -> Result<T> {
+        if let (Body::One(Command { local: None, .. }), Decoder::One(read)) =
+            (&self.body, &self.decoder)
+            && let Ok(value) = Cursor::over(&answer.frames).reply().and_then(read)
+        {
+            return Ok(value);
+        }
+        // A lone command that failed is read again here, where its error gets its context.
+        self.decode_by_plan(answer)
+    }
+
+    #[inline(never)]
+    fn decode_by_plan(&mut self, answer: &Answer) -> Result<T> {
+        decode_answer(&self.body.settled(self.decoder.clone()), &self.body.plan(), answer)
+    }
+
+    #[inline]
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<T>> {
+        loop {
+            let outcome = match &mut self.state {
+                State::Unsent => {
+                    self.state = self.start(cx.waker())?;
+                    if matches!(self.state, State::Sent(..)) {
+                        return Poll::Pending;
+                    }
+                    continue;
+                }
+                State::Sent(sent, hold) => match ready!(Pin::new(&mut *sent).poll(cx)) {
+                    Ok(answer) if !answer.has_errors => Ok(answer),
+                    outcome => {
+                        let (deadline, _hold) = (
+                            sent.deadline().unwrap_or_else(|| self.handle.deadline()),
+                            hold.take(),
+                        );
+                        self.state = self.looping(Some((deadline, outcome)));
+                        // The loop takes its own hold when it is first polled.
+                        return self.poll(cx);
+                    }
+                },
+                State::Looping(future) => ready!(future.get_mut().poll_unpin(cx)),
+                State::Done => Err(already_sent()),
+            };
+            self.state = State::Done;
+            return Poll::Ready(self.decode(&outcome?));
+        }
+    }
+}
+
+impl<T> Future for Cmd<'_, T> {
+    type Output = Result<T>;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<T>> {
+        let kind = &mut self.get_mut().0;
+        match kind {
+            Kind::Planned(planned) => planned.poll(cx),
+            Kind::Custom(future) => {
+                let outcome = ready!(future.get_mut().poll_unpin(cx));
+                *kind = Kind::Failed(already_sent());
+                Poll::Ready(outcome)
+            }
+            Kind::Failed(error) => Poll::Ready(Err(error.clone())),
+        }
+    }
+}
+
+impl<T: Send + 'static> Batch for Cmd<'_, T> {
+    type Output = T;
+    type Decoder = Decoder<T>;
+
+    #[inline]
+    fn append(mut self, to: &mut Appender<'_>) -> Decoder<T> {
+        let error = match &mut self.0 {
+            Kind::Planned(Planned { handle, .. }) if !std::ptr::eq(&*handle.core, to.core) => {
+                Error::usage(
+                    "the command was made by another Client, which may talk to another server",
+                )
+            }
+            Kind::Planned(Planned { body, decoder, state: State::Unsent, .. }) => {
+                match body {
+                    Body::One(command) => to.plan.push(command),
+                    Body::Many(plan) => to.plan.extend(plan),
+                }
+                return body.settled(decoder.clone());
+            }
+            Kind::Planned(_) => already_sent(),
+            Kind::Custom(_) => not_batchable(),
+            Kind::Failed(error) => error.clone(),
+        };
+        to.plan.reject(error);
+        Decoder::One(|_| Err(not_batchable()))
+    }
+}
+
+impl<T> Clone for Cmd<'_, T> {
+    fn clone(&self) -> Self {
+        Self(match &self.0 {
+            Kind::Planned(Planned { handle, body, decoder, .. }) => Kind::Planned(Planned {
+                handle,
+                body: body.clone(),
+                decoder: decoder.clone(),
+                state: State::Unsent,
+            }),
+            Kind::Custom(_) => Kind::Failed(not_batchable()),
+            Kind::Failed(error) => Kind::Failed(error.clone()),
+        })
+    }
+}
+
+impl<T> fmt::Debug for Cmd<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut out = f.debug_tuple("Cmd");
+        if let Kind::Planned(Planned { body: Body::One(command), .. }) = &self.0 {
+            out.field(&String::from_utf8_lossy(&crate::exec::name_of(command.encoder.wire())));
+        }
+        out.finish_non_exhaustive()
+    }
+}
+
+fn already_sent() -> Error {
+    Error::usage("the command has already been sent; clone it to send it again")
+        .with_may_have_run(true)
+}
+
+fn not_batchable() -> Error {
+    Error::usage("this call runs in a way of its own, and can be neither cloned nor put in a batch")
+}

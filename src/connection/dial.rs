@@ -1,0 +1,137 @@
+//! Opens sockets to one server.
+
+use super::{
+    handshake::{self, Greeting, Style},
+    inbound::Inbound,
+    shutdown::Shutdown,
+};
+use crate::{
+    config::{Address, Config},
+    error::{Error, Result},
+};
+use socket2::{SockRef, TcpKeepalive};
+use std::{
+    io,
+    net::SocketAddr,
+    pin::Pin,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::TcpStream,
+    time::timeout,
+};
+
+pub(super) trait Duplex: AsyncRead + AsyncWrite + Send {}
+impl<T: AsyncRead + AsyncWrite + Send> Duplex for T {}
+pub(super) type Stream = Pin<Box<dyn Duplex>>;
+
+/// A socket that is through its handshake.
+pub(crate) struct Socket {
+    pub(super) stream: Stream,
+    pub(super) inbound: Inbound,
+    pub(crate) is_resp3: bool,
+}
+
+pub(crate) struct Dialer {
+    pub(crate) address: Address,
+    pub(crate) config: Arc<Config>,
+    /// Shared by all the dialers of a client.
+    pub(super) sockets: Shutdown,
+    has_answered_hello: AtomicBool,
+}
+
+impl Dialer {
+    pub(crate) fn new(address: Address, config: Arc<Config>, sockets: Shutdown) -> Arc<Self> {
+        Arc::new(Self { address, config, sockets, has_answered_hello: AtomicBool::new(false) })
+    }
+
+    /// The same server with other settings.
+    pub(crate) fn with_config(&self, config: Config) -> Arc<Self> {
+        Self::new(self.address.clone(), Arc::new(config), self.sockets.clone())
+    }
+
+    pub(super) async fn dial_after(&self, pause: Duration) -> Result<Socket> {
+        if !pause.is_zero() {
+            tokio::time::sleep(pause).await;
+        }
+        self.dial().await
+    }
+
+    /// Only an error of kind `Connection` is worth another try.
+    pub(crate) async fn dial(&self) -> Result<Socket> {
+        let socket = self.dial_in_any_style().await.map_err(|cause| {
+            Error::new(cause.kind(), format!("cannot connect to {}", self.address)).because(cause)
+        });
+        match &socket {
+            Ok(_) => tracing::debug!(server = %self.address, "connected"),
+            Err(cause) => tracing::debug!(server = %self.address, %cause, "cannot connect"),
+        }
+        socket
+    }
+
+    async fn dial_in_any_style(&self) -> Result<Socket> {
+        let styles: &[Style] = if self.config.minimal_handshake {
+            &[Style::Minimal]
+        } else if self.has_answered_hello.load(Ordering::Relaxed) {
+            &[Style::Hello]
+        } else {
+            // Some proxies hang up on HELLO. Asking twice keeps a chance cut from costing us RESP3.
+            &[Style::Hello, Style::Hello, Style::WithoutHello]
+        };
+        for &style in styles {
+            let (mut stream, mut inbound) = (self.open_stream().await?, Inbound::default());
+            let greeting = handshake::greet(&mut stream, &mut inbound, &self.config, style);
+            let greeting = timeout(self.config.connect_timeout, greeting).await;
+            if let Some(Greeting { is_resp3, answered_hello }) = greeting.map_err(|_| {
+                Error::connection("the server did not answer the handshake in time")
+            })?? {
+                self.has_answered_hello.store(answered_hello, Ordering::Relaxed);
+                return Ok(Socket { stream, inbound, is_resp3 });
+            }
+        }
+        Err(Error::connection("the server hung up during the handshake (does it expect TLS?)"))
+    }
+
+    /// Resolves the name anew, and tries each of its addresses.
+    async fn open_stream(&self) -> Result<Stream> {
+        let lookup = tokio::net::lookup_host((self.address.host.as_str(), self.address.port));
+        let unresolved = |cause| Error::connection("the name does not resolve").with_source(cause);
+        let mut failure = unresolved(io::ErrorKind::NotFound.into());
+        for address in within(self.config.timeout, lookup).await.map_err(unresolved)? {
+            match self.connect_tcp(address).await {
+                Ok(stream) => return Ok(Box::pin(stream)),
+                Err(cause) => failure = Error::connection("TCP failed").with_source(cause),
+            }
+        }
+        Err(failure)
+    }
+
+    async fn connect_tcp(&self, address: SocketAddr) -> io::Result<TcpStream> {
+        let stream = within(self.config.connect_timeout, TcpStream::connect(address)).await?;
+        // Dialling a free local port often enough is bound to pick that same port as the source.
+        if stream.local_addr()? == address {
+            return Err(io::ErrorKind::ConnectionRefused.into());
+        }
+        stream.set_nodelay(true)?;
+        // The driver finds a dead peer by its overdue replies. These cover the calls with no deadline.
+        let socket = SockRef::from(&stream);
+        let keepalive = TcpKeepalive::new().with_time(Duration::from_secs(15));
+        #[cfg(any(target_os = "linux", target_os = "macos", target_os = "windows"))]
+        let keepalive = keepalive.with_interval(Duration::from_secs(5));
+        socket.set_tcp_keepalive(&keepalive)?;
+        #[cfg(target_os = "linux")]
+        socket.set_tcp_user_timeout(Some(
+            self.config.timeout.clamp(Duration::from_secs(30), Duration::from_secs(3600)),
+        ))?;
+        Ok(stream)
+    }
+}
+
+async fn within<T>(limit: Duration, work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+    timeout(limit, work).await?
+}

@@ -1,0 +1,309 @@
+//! The task behind a connection. It moves bytes in both directions at once, and keeps one timer for
+//! all deadlines.
+
+use super::{
+    call::Call,
+    clock::{Backoff, after},
+    dial::{Dialer, Socket, Stream},
+    inbox::{Inbox, Order},
+    notice::Listener,
+    queue::Queue,
+    session::Session,
+};
+use crate::error::{Error, ErrorKind, Result};
+use futures::{FutureExt, future::BoxFuture};
+use std::{
+    future::poll_fn,
+    pin::{Pin, pin},
+    sync::Arc,
+    task::{Context, Poll},
+    time::Duration,
+};
+use tokio::{
+    io::AsyncReadExt,
+    time::{Instant, Sleep},
+};
+
+/// How often a connection with work looks for callers that have gone, and for a dead socket.
+const RECHECK: Duration = Duration::from_millis(100);
+/// Spaces out the checks of a long queue, so that they take a small share of the time.
+const CHECK_SPACING_PER_REQUEST: Duration = Duration::from_nanos(500);
+/// After reading this much the driver lets its callers run.
+const READ_QUANTUM: usize = 32 << 10;
+
+pub(super) struct Driver {
+    inbox: Arc<Inbox>,
+    dialer: Arc<Dialer>,
+    redials: bool,
+    listener: Option<Box<dyn Listener>>,
+    queue: Queue,
+    session: Option<Session>,
+    collected: Vec<Arc<Call>>,
+    order: Order,
+    client_closing: BoxFuture<'static, ()>,
+    /// Keeps `Client::close` waiting until the driver is gone.
+    hold: super::Hold,
+    timer: Option<Pin<Box<Sleep>>>,
+    next_check: Option<Instant>,
+    earliest_check: Instant,
+    /// Callers who have been answered since the last write, and will probably send again.
+    expected: usize,
+    /// Why the driver ended, if it got to say.
+    ending: Option<Error>,
+}
+
+impl Driver {
+    pub(super) fn new(
+        inbox: &Arc<Inbox>,
+        dialer: &Arc<Dialer>,
+        redials: bool,
+        listener: Option<Box<dyn Listener>>,
+    ) -> Self {
+        let mut hold = dialer.sockets.hold();
+        Self {
+            inbox: Arc::clone(inbox),
+            dialer: Arc::clone(dialer),
+            redials,
+            listener,
+            queue: Queue::default(),
+            session: None,
+            collected: Vec::new(),
+            order: Order::Serve,
+            hold: hold.clone(),
+            client_closing: async move { hold.stopping().await }.boxed(),
+            timer: None,
+            next_check: None,
+            earliest_check: Instant::now(),
+            expected: 0,
+            ending: None,
+        }
+    }
+
+    pub(super) fn spawn(mut self, socket: Option<Socket>) {
+        match tokio::runtime::Handle::try_current() {
+            _ if self.hold.is_stopping() => self.ending = Some(Error::closed()),
+            Ok(runtime) => drop(runtime.spawn(async move { self.run(socket).await })),
+            Err(_) => {
+                self.ending = Some(Error::usage("redlatch must be called inside a tokio runtime"))
+            }
+        }
+    }
+
+    async fn run(&mut self, socket: Option<Socket>) {
+        self.ending = Some(self.serve_sockets(socket).await);
+    }
+
+    async fn serve_sockets(&mut self, mut socket: Option<Socket>) -> Error {
+        let mut backoff = Backoff::for_server();
+        loop {
+            let Some(Socket { mut stream, inbound, is_resp3, .. }) = (match socket.take() {
+                None => self.redial(&mut backoff).await,
+                given => given,
+            }) else {
+                return Error::closed();
+            };
+            let config = Arc::clone(&self.dialer.config);
+            let max_age = config.max_connection_age.filter(|_| self.redials);
+            self.session = Some(Session::new(config, is_resp3, inbound, max_age, Instant::now()));
+            self.queue.obstacle = None;
+
+            let cause = poll_fn(|cx| match self.serve(cx, &mut stream) {
+                Ok(()) => Poll::Pending,
+                Err(cause) => Poll::Ready(cause),
+            })
+            .await;
+            if let Some(mut session) = self.session.take() {
+                session.end(&cause);
+                if session.has_answered {
+                    backoff.reset();
+                }
+            }
+            if cause.kind() == ErrorKind::Closed {
+                return cause;
+            }
+            tracing::debug!(server = %self.dialer.address, %cause, "connection ended");
+            let cause =
+                Error::connection(format!("the connection to {} ended", self.dialer.address))
+                    .because(cause);
+            if !self.redials || self.order == Order::Abort {
+                return cause;
+            }
+            self.queue.obstacle = Some(cause);
+        }
+    }
+
+    /// Dials for as long as there are requests, while their deadlines go on. `None` means stop.
+    async fn redial(&mut self, backoff: &mut Backoff) -> Option<Socket> {
+        let dialer = Arc::clone(&self.dialer);
+        let mut attempt: Option<BoxFuture<'_, Result<Socket>>> = None;
+        poll_fn(|cx| {
+            loop {
+                let now = Instant::now();
+                self.expected = 0;
+                self.collect(cx, now);
+                // Without a socket there is none to be found dead.
+                let _ = self.keep_time(cx, now);
+                if self.order == Order::Abort
+                    || (self.order == Order::Finish && self.queue.is_empty())
+                {
+                    return Poll::Ready(None);
+                } else if attempt.is_none() && self.queue.is_empty() {
+                    return Poll::Pending;
+                }
+                let dialling =
+                    attempt.get_or_insert_with(|| dialer.dial_after(backoff.next_pause()).boxed());
+                match std::task::ready!(dialling.poll_unpin(cx)) {
+                    Ok(socket) => return Poll::Ready(Some(socket)),
+                    Err(error) if error.kind() == ErrorKind::Connection => {
+                        self.queue.obstacle = Some(error)
+                    }
+                    Err(error) => self.queue.fail_all(&error),
+                }
+                attempt = None;
+            }
+        })
+        .await
+    }
+
+    /// Does all that can be done now. An error ends the socket.
+    fn serve(&mut self, cx: &mut Context<'_>, stream: &mut Stream) -> Result<()> {
+        let now = Instant::now();
+        self.read(cx, stream, now)?;
+        if !self.collect(cx, now) {
+            return Ok(());
+        }
+        if self.order == Order::Abort {
+            return Err(Error::connection("the client gave the connection up"));
+        }
+        self.write(cx, stream, now)?;
+        self.keep_time(cx, now)?;
+        match &self.session {
+            Some(session) if session.has_retired(now) => Err(Error::connection("it was retired")),
+            Some(session)
+                if self.order == Order::Finish
+                    && self.queue.is_empty()
+                    && !session.is_awaited() =>
+            {
+                Err(Error::closed())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn read(&mut self, cx: &mut Context<'_>, stream: &mut Stream, now: Instant) -> Result<()> {
+        let Some(session) = &mut self.session else { return Ok(()) };
+        let mut total = 0;
+        while total < READ_QUANTUM {
+            let Poll::Ready(count) = pin!(stream.read_buf(session.inbound.room())).poll(cx) else {
+                return Ok(());
+            };
+            match count.map_err(broken)? {
+                0 => return Err(Error::connection("the server closed the connection")),
+                count => total += count,
+            }
+            self.expected += session.receive(&mut self.queue, &mut self.listener, now)?;
+        }
+        cx.waker().wake_by_ref();
+        Ok(())
+    }
+
+    /// Takes in new requests and orders. Returns false if it has put that off until the tasks that
+    /// are ready have run: a woken driver runs next on tokio's multi-thread runtime, and would
+    /// otherwise pay a system call for almost every command.
+    fn collect(&mut self, cx: &mut Context<'_>, now: Instant) -> bool {
+        let Some(order) = self.inbox.collect(&mut self.collected, self.expected, cx.waker()) else {
+            self.expected = 0;
+            return pin!(tokio::task::yield_now()).poll(cx).is_ready();
+        };
+        self.order = self.order.max(order);
+        if self.order == Order::Serve && self.client_closing.poll_unpin(cx).is_ready() {
+            self.order = Order::Finish;
+        }
+        if let Some(deadline) = self.queue.admit(&mut self.collected, now) {
+            self.expected = 0;
+            self.check_by(deadline.min(now + RECHECK));
+        }
+        true
+    }
+
+    fn write(&mut self, cx: &mut Context<'_>, stream: &mut Stream, now: Instant) -> Result<()> {
+        let Some(session) = &mut self.session else { return Ok(()) };
+        loop {
+            let bytes = session.outgoing(&mut self.queue, now);
+            if bytes.is_empty() {
+                break;
+            }
+            let written = match stream.as_mut().poll_write(cx, bytes) {
+                Poll::Ready(Ok(0)) => Err(std::io::ErrorKind::WriteZero.into()),
+                Poll::Ready(written) => written,
+                Poll::Pending => Ok(0),
+            };
+            session.wrote(written.as_ref().map_or(0, |count| *count), &mut self.queue, now);
+            if written.map_err(broken)? == 0 {
+                return Ok(());
+            }
+        }
+        match stream.as_mut().poll_flush(cx) {
+            Poll::Ready(flushed) => flushed.map_err(broken),
+            Poll::Pending => Ok(()),
+        }
+    }
+
+    fn check_by(&mut self, when: Instant) {
+        let when = when.max(self.earliest_check);
+        if self.next_check.is_none_or(|next| when < next) {
+            self.next_check = Some(when);
+            match &mut self.timer {
+                Some(timer) => timer.as_mut().reset(when),
+                none => *none = Some(Box::pin(tokio::time::sleep_until(when))),
+            }
+        }
+    }
+
+    /// Enforces the deadlines. Fails if the socket counts as dead.
+    fn keep_time(&mut self, cx: &mut Context<'_>, now: Instant) -> Result<()> {
+        while let (Some(due), Some(timer)) = (self.next_check, &mut self.timer) {
+            if timer.as_mut().poll(cx).is_pending() {
+                break;
+            }
+            let now = now.max(due);
+            let requests = self.queue.len() + self.session.as_ref().map_or(0, Session::owed);
+            let spacing = CHECK_SPACING_PER_REQUEST
+                .saturating_mul(u32::try_from(requests).unwrap_or(u32::MAX));
+            (self.next_check, self.earliest_check) = (None, after(now, spacing));
+            if requests == 0 {
+                self.collected = Vec::new();
+                self.inbox.shrink();
+            } else {
+                self.check_by(now + RECHECK);
+            }
+            self.queue.sweep(now).into_iter().for_each(|deadline| self.check_by(deadline));
+            if let Some(deadline) =
+                self.session.as_mut().map(|session| session.check(now)).transpose()?.flatten()
+            {
+                self.check_by(deadline);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Driver {
+    /// Also runs when the runtime shuts down, so that callers on another one are not left waiting.
+    fn drop(&mut self) {
+        let reason = self
+            .ending
+            .take()
+            .unwrap_or_else(|| Error::connection("the connection's runtime shut down"));
+        let for_good =
+            !self.redials || reason.kind() == ErrorKind::Closed || self.order == Order::Abort;
+        // First, so that a caller who tries again does not come back to this driver.
+        self.inbox.driver_left(&reason, for_good);
+        self.session.iter_mut().for_each(|session| session.end(&reason));
+        self.queue.fail_all(&reason);
+    }
+}
+
+fn broken(cause: std::io::Error) -> Error {
+    Error::connection("the socket failed").with_source(cause)
+}

@@ -1,0 +1,171 @@
+//! Protocol, credentials and database. Each step is awaited: whatever is pipelined behind a failed
+//! one would still run, as the wrong user or in the wrong database.
+
+use super::{dial::Stream, inbound::Inbound};
+use crate::{
+    config::{Config, Protocol},
+    error::{Error, ErrorKind, Result},
+    resp::Encoder,
+};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+/// No greeting is larger.
+const LARGEST_REPLY: usize = 64 << 10;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Style {
+    Hello,
+    WithoutHello,
+    Minimal,
+}
+
+pub(super) struct Greeting {
+    pub(super) is_resp3: bool,
+    pub(super) answered_hello: bool,
+}
+
+/// Why a step did not succeed.
+enum Setback {
+    HungUp,
+    Refused(Error),
+    Fatal(Error),
+}
+
+/// `None` means that the server hung up without a word.
+pub(super) async fn greet(
+    stream: &mut Stream,
+    inbound: &mut Inbound,
+    config: &Config,
+    style: Style,
+) -> Result<Option<Greeting>> {
+    match (Handshake { stream, inbound, config }).run(style).await {
+        Ok(greeting) => Ok(Some(greeting)),
+        Err(Setback::HungUp) => Ok(None),
+        Err(Setback::Refused(error) | Setback::Fatal(error)) => Err(error),
+    }
+}
+
+/// Whether the server said that it has all the clients it takes.
+pub(crate) fn is_full(error: &Error) -> bool {
+    error.to_string().contains("ERR max number of clients")
+}
+
+struct Handshake<'a> {
+    stream: &'a mut Stream,
+    inbound: &'a mut Inbound,
+    config: &'a Config,
+}
+
+impl Handshake<'_> {
+    async fn run(&mut self, style: Style) -> Result<Greeting, Setback> {
+        let answered_hello = style == Style::Hello && self.hello().await?;
+        if !answered_hello {
+            self.authenticate(style).await?;
+        }
+        if self.config.database != 0 {
+            let database = self.config.database.to_string();
+            let selected = self.ask(Encoder::of([b"SELECT", database.as_bytes()])).await;
+            selected.map_err(|setback| {
+                setback.fatal(ErrorKind::Config, "the server refused the database")
+            })?;
+        }
+        if let (Some(name), Style::Hello, false) = (&self.config.client_name, style, answered_hello)
+        {
+            optional(self.ask(Encoder::of([b"CLIENT", &b"SETNAME"[..], name.as_bytes()])).await)?;
+        }
+        Ok(Greeting {
+            is_resp3: answered_hello && self.config.protocol == Protocol::Resp3,
+            answered_hello,
+        })
+    }
+
+    /// Returns false if the server does not take HELLO as we sent it.
+    async fn hello(&mut self) -> Result<bool, Setback> {
+        let version = if self.config.protocol == Protocol::Resp3 { b"3" } else { b"2" };
+        let mut hello = Encoder::of([&b"HELLO"[..], version]);
+        if self.has_credentials() {
+            hello.args(&(
+                "AUTH",
+                self.config.username.as_deref().unwrap_or("default"),
+                self.password(),
+            ));
+        }
+        if let Some(name) = &self.config.client_name {
+            hello.args(&("SETNAME", name));
+        }
+        match self.ask(hello).await {
+            Err(Setback::Refused(error)) if error.code() == Some("WRONGPASS") => {
+                Err(Setback::Fatal(error))
+            }
+            Err(Setback::Refused(_)) => Ok(false),
+            other => other.map(|()| true),
+        }
+    }
+
+    async fn authenticate(&mut self, style: Style) -> Result<(), Setback> {
+        if self.has_credentials() {
+            let mut auth = Encoder::of([&b"AUTH"[..]]);
+            self.config.username.iter().for_each(|username| auth.args(username));
+            auth.push(self.password());
+            self.ask(auth).await.map_err(|setback| {
+                setback.fatal(ErrorKind::Auth, "the server refused the credentials")
+            })
+        } else if style == Style::Minimal {
+            Ok(())
+        } else {
+            // Finds out now whether the server wants a password.
+            optional(self.ask(Encoder::of([&b"PING"[..]])).await)
+        }
+    }
+
+    fn has_credentials(&self) -> bool {
+        self.config.username.is_some() || !self.password().is_empty()
+    }
+
+    fn password(&self) -> &[u8] {
+        self.config.password.as_ref().map_or(&[], |secret| &secret.0)
+    }
+
+    async fn ask(&mut self, command: Encoder) -> Result<(), Setback> {
+        // A failed write is not the last word: a full server says why before it closes.
+        let _ = self.stream.write_all(command.wire()).await;
+        let _ = self.stream.flush().await;
+        let not_redis = |cause| {
+            Setback::Fatal(Error::protocol("this is not a Redis or Valkey server").because(cause))
+        };
+        while self.inbound.next_frame().map_err(not_redis)?.is_none() {
+            if self.inbound.expected_size() > LARGEST_REPLY {
+                return Err(not_redis(Error::protocol("its greeting is too large")));
+            }
+            if !matches!(self.stream.read_buf(self.inbound.room()).await, Ok(1..)) {
+                return Err(Setback::HungUp);
+            }
+        }
+        self.inbound.take_answer().parse().map_err(|error| match error.code() {
+            Some("DENIED") => Setback::Fatal(error.with_kind(ErrorKind::Auth)),
+            _ if is_full(&error) => Setback::Fatal(error.with_kind(ErrorKind::Connection)),
+            _ => Setback::Refused(error),
+        })
+    }
+}
+
+impl Setback {
+    /// Says what it means that a required step was refused.
+    fn fatal(self, kind: ErrorKind, what: &'static str) -> Self {
+        let Self::Refused(error) = self else { return self };
+        let kind = match error.code() {
+            Some("BUSY" | "LOADING") => ErrorKind::Connection,
+            Some("NOAUTH" | "NOPERM") => ErrorKind::Auth,
+            _ => kind,
+        };
+        Self::Fatal(Error::new(kind, what).because(error))
+    }
+}
+
+/// A step whose refusal matters only if it asks for credentials.
+fn optional(step: Result<(), Setback>) -> Result<(), Setback> {
+    match step {
+        Err(Setback::Refused(error)) if error.kind() != ErrorKind::Auth => Ok(()),
+        other => other,
+    }
+}

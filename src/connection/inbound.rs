@@ -1,0 +1,111 @@
+//! The read buffer: cuts what arrives into frames, and frames into answers. No I/O.
+
+use super::call::Answer;
+use crate::{
+    error::Result,
+    resp::{Buffer, Scanner},
+};
+use bytes::Bytes;
+
+const SMALLEST: usize = 4 << 10;
+/// Reads grow up to this while they fill the buffer.
+const LARGEST_READ: usize = 64 << 10;
+/// The most that is allocated on a declared length alone.
+const LARGEST_TRUST: usize = 4 << 20;
+/// From here an answer may take the buffer with it instead of being copied out.
+const HAND_OVER: usize = 32 << 10;
+
+#[derive(Default)]
+pub(super) struct Inbound {
+    buffer: Vec<u8>,
+    /// Where the answer being gathered starts.
+    start: usize,
+    /// Where the last whole frame starts and ends.
+    last: usize,
+    framed: usize,
+    /// Frames of this answer that came before a notice.
+    set_aside: Vec<u8>,
+    has_errors: bool,
+    read_size: usize,
+    scanner: Scanner,
+}
+
+impl Inbound {
+    /// The buffer, with room to read into.
+    pub(super) fn room(&mut self) -> &mut Vec<u8> {
+        if self.buffer.len() == self.buffer.capacity() {
+            self.read_size = (self.read_size * 2).clamp(SMALLEST, LARGEST_READ);
+        }
+        if self.start > 0 {
+            self.buffer.drain(..self.start);
+            (self.last, self.framed, self.start) = (0, self.framed - self.start, 0);
+        }
+        let declared = self.scanner.declared().min(LARGEST_TRUST);
+        let room = self.buffer.capacity() - self.buffer.len();
+        if room <= declared.max(self.read_size / 2) {
+            self.buffer.reserve(declared + self.read_size);
+        }
+        &mut self.buffer
+    }
+
+    /// The next whole frame, which becomes part of the answer being gathered.
+    #[inline]
+    pub(super) fn next_frame(&mut self) -> Result<Option<&[u8]>> {
+        let unframed = self.buffer.get(self.framed..).unwrap_or_default();
+        let Some(len) = self.scanner.scan(unframed)? else { return Ok(None) };
+        self.last = self.framed;
+        self.framed += len;
+        self.has_errors |= self.scanner.take_saw_error();
+        Ok(unframed.get(..len))
+    }
+
+    /// Takes the last frame out of the answer again.
+    #[inline]
+    pub(super) fn drop_last_frame(&mut self) {
+        self.set_aside
+            .extend_from_slice(self.buffer.get(self.start..self.last).unwrap_or_default());
+        self.start = self.framed;
+    }
+
+    #[inline]
+    pub(super) fn take_answer(&mut self) -> Answer {
+        let range = std::mem::replace(&mut self.start, self.framed)..self.framed;
+        let bytes = self.buffer.get(range.clone()).unwrap_or_default();
+        let frames = if !self.set_aside.is_empty() {
+            self.set_aside.extend_from_slice(bytes);
+            Buffer::Heap(std::mem::take(&mut self.set_aside))
+        } else if bytes.len() >= HAND_OVER && bytes.len() >= self.buffer.capacity() / 3 {
+            let rest = self.buffer.get(self.framed..).unwrap_or_default().to_vec();
+            (self.start, self.last, self.framed) = (0, 0, 0);
+            Buffer::Shared(Bytes::from(std::mem::replace(&mut self.buffer, rest)).slice(range))
+        } else {
+            Buffer::copy_of(bytes)
+        };
+        Answer { frames, has_errors: std::mem::take(&mut self.has_errors) }
+    }
+
+    /// The size of the answer's whole frames.
+    #[inline]
+    pub(super) fn framed_size(&self) -> usize {
+        self.set_aside.len() + self.framed - self.start
+    }
+
+    /// The least that the answer will come to, when no further frame is whole.
+    pub(super) fn expected_size(&self) -> usize {
+        self.set_aside.len() + self.buffer.len() - self.start + self.scanner.declared()
+    }
+
+    /// Drops what has come of the answer, and returns how many bytes cannot be dropped yet.
+    pub(super) fn discard(&mut self) -> usize {
+        self.framed += self.scanner.forget();
+        self.start = self.framed;
+        self.set_aside = Vec::new();
+        self.buffer.len() - self.framed
+    }
+
+    /// Gives back the memory of a burst.
+    pub(super) fn shrink(&mut self) {
+        self.read_size = SMALLEST;
+        self.room().shrink_to(SMALLEST);
+    }
+}

@@ -1,0 +1,104 @@
+//! One socket: its queue, the task that drives it, and the handshake.
+//!
+//! Callers encode a request and hand it over; the driver only moves bytes and keeps the deadlines.
+
+mod call;
+mod clock;
+mod dial;
+mod driver;
+mod handshake;
+mod inbound;
+mod inbox;
+mod notice;
+mod queue;
+mod session;
+mod shutdown;
+
+pub(crate) use call::{Answer, Expect, Pending, Request};
+pub(crate) use clock::{Backoff, Deadline, after};
+pub(crate) use dial::{Dialer, Socket};
+pub(crate) use handshake::is_full;
+pub(crate) use notice::{Listener, Notice};
+pub(crate) use shutdown::{Hold, Shutdown};
+
+use driver::Driver;
+use inbox::{Inbox, Order};
+use std::{sync::Arc, task::Waker};
+
+/// Requests reach the server in the order they were sent. Dropping the connection lets what is in
+/// flight finish, and then closes the socket.
+pub(crate) struct Connection {
+    inbox: Arc<Inbox>,
+    /// Set if the connection outlives its sockets.
+    redial: Option<Arc<Dialer>>,
+}
+
+impl Connection {
+    /// Connects when it is first used, and again whenever its socket breaks. Unwritten requests wait
+    /// for the next socket.
+    pub(crate) fn persistent(dialer: Arc<Dialer>) -> Self {
+        Self { inbox: Arc::default(), redial: Some(dialer) }
+    }
+
+    /// Ends with its socket, so that state on the server (WATCH, subscriptions) cannot vanish unseen.
+    /// With a `listener`, it may subscribe: see [`Notice`].
+    pub(crate) async fn open(
+        dialer: &Arc<Dialer>,
+        listener: Option<Box<dyn Listener>>,
+    ) -> crate::error::Result<Self> {
+        let socket = dialer.dial().await?;
+        let connection = Self { inbox: Arc::default(), redial: None };
+        connection.inbox.claim_driver();
+        Driver::new(&connection.inbox, dialer, false, listener).spawn(Some(socket));
+        Ok(connection)
+    }
+
+    /// Gives a persistent connection that has not been used yet its first socket.
+    pub(crate) fn adopt(&self, socket: Socket) {
+        if self.inbox.claim_driver() {
+            self.start_driver(Some(socket));
+        }
+    }
+
+    /// Queues the request at once; the future only waits for its outcome.
+    pub(crate) fn send(&self, request: Request) -> Pending {
+        self.send_waking(request, None)
+    }
+
+    /// Like `send`, but saves the first poll.
+    #[inline]
+    pub(crate) fn send_waking(&self, request: Request, waker: Option<&Waker>) -> Pending {
+        let (call, pending) = call::Call::new(request, waker);
+        if self.inbox.submit(call) {
+            self.start_driver(None);
+        }
+        pending
+    }
+
+    #[cold]
+    fn start_driver(&self, socket: Option<Socket>) {
+        if let Some(dialer) = &self.redial {
+            Driver::new(&self.inbox, dialer, true, None).spawn(socket);
+        }
+    }
+
+    /// Closes the socket now. Written requests fail as lost.
+    pub(crate) fn abort(&self) {
+        self.inbox.order(Order::Abort);
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        self.inbox.is_closed()
+    }
+
+    /// Waits until the connection has ended, and says why it did.
+    pub(crate) async fn closed(&self) -> crate::error::Error {
+        self.inbox.closed().await
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.inbox.order(Order::Finish);
+    }
+}

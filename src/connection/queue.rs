@@ -1,0 +1,106 @@
+//! The requests that have not been written yet. No I/O, and the time is an argument.
+//!
+//! This is also where callers wait for room: a request's bytes are its caller's until they are
+//! written, so the queue is as large as its living callers make it and no larger.
+
+use super::call::Call;
+use crate::error::Error;
+use std::{collections::VecDeque, sync::Arc};
+use tokio::time::Instant;
+
+/// How much may be left behind by callers who have gone, besides as much again as is really waiting.
+const SLACK: usize = 1 << 20;
+
+pub(super) struct Entry {
+    pub(super) call: Arc<Call>,
+    pub(super) deadline: Instant,
+    /// The request's bytes and the memory around them.
+    pub(super) weight: usize,
+}
+
+impl Entry {
+    #[inline]
+    pub(super) fn new(call: Arc<Call>, now: Instant) -> Self {
+        let weight = call.request.wire.len() + size_of::<Call>();
+        Self { deadline: call.request.deadline.resolve(now), weight, call }
+    }
+
+    pub(super) fn fail(self, error: Error) {
+        self.call.settle(Err(error), Some(self.deadline));
+    }
+
+    #[inline]
+    fn is_wanted(&self, now: Instant) -> bool {
+        self.deadline > now && !self.call.is_unwanted()
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Queue {
+    entries: VecDeque<Entry>,
+    weight: usize,
+    weight_after_sweep: usize,
+    /// Why requests are not getting through, for their timeouts.
+    pub(super) obstacle: Option<Error>,
+}
+
+impl Queue {
+    /// Returns the earliest of the new deadlines.
+    #[inline]
+    pub(super) fn admit(&mut self, calls: &mut Vec<Arc<Call>>, now: Instant) -> Option<Instant> {
+        if self.weight > self.weight_after_sweep.saturating_mul(2).saturating_add(SLACK) {
+            self.sweep(now);
+        }
+        let deadlines = calls.drain(..).map(|call| {
+            let entry = Entry::new(call, now);
+            let deadline = entry.deadline;
+            self.weight += entry.weight;
+            self.entries.push_back(entry);
+            deadline
+        });
+        deadlines.min()
+    }
+
+    /// The oldest request that its caller still waits for.
+    #[inline]
+    pub(super) fn pop(&mut self, now: Instant) -> Option<Entry> {
+        loop {
+            let entry = self.entries.pop_front()?;
+            self.weight -= entry.weight;
+            if entry.is_wanted(now) {
+                return Some(entry);
+            }
+            entry.fail(Error::timeout("its turn to be sent", self.obstacle.as_ref()));
+        }
+    }
+
+    pub(super) fn unpop(&mut self, entry: Entry) {
+        self.weight += entry.weight;
+        self.entries.push_front(entry);
+    }
+
+    /// Drops every request that is overdue or withdrawn, and returns the earliest deadline left.
+    pub(super) fn sweep(&mut self, now: Instant) -> Option<Instant> {
+        let mut wanted = VecDeque::new();
+        while let Some(entry) = self.pop(now) {
+            wanted.push_back(entry);
+        }
+        self.entries = wanted;
+        self.weight = self.entries.iter().map(|entry| entry.weight).sum();
+        self.weight_after_sweep = self.weight;
+        self.entries.iter().map(|entry| entry.deadline).min()
+    }
+
+    pub(super) fn fail_all(&mut self, error: &Error) {
+        self.weight = 0;
+        self.entries.drain(..).for_each(|entry| entry.fail(error.clone()));
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+}

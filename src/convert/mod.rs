@@ -1,0 +1,30 @@
+//! Rust values to arguments, and replies to Rust values. No I/O.
+
+mod arg;
+mod args;
+mod from_reply;
+mod time;
+
+pub use arg::{Arg, ArgWriter, Written};
+pub use args::{Args, ArgsWriter};
+pub use from_reply::FromReply;
+pub(crate) use time::{millis, seconds};
+
+/// Calls a macro once for each size of tuple, with a type name and an index for each field.
+macro_rules! for_each_tuple {
+    ($each:ident) => {
+        $each!(A 0);
+        $each!(A 0, B 1);
+        $each!(A 0, B 1, C 2);
+        $each!(A 0, B 1, C 2, D 3);
+        $each!(A 0, B 1, C 2, D 3, E 4);
+        $each!(A 0, B 1, C 2, D 3, E 4, F 5);
+        $each!(A 0, B 1, C 2, D 3, E 4, F 5, G 6);
+        $each!(A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7);
+        $each!(A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7, I 8);
+        $each!(A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7, I 8, J 9);
+        $each!(A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7, I 8, J 9, K 10);
+        $each!(A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7, I 8, J 9, K 10, L 11);
+    };
+}
+pub(crate) use for_each_tuple;

@@ -1,0 +1,77 @@
+//! What all the clones and views of a client share, and what each view has of its own.
+
+use super::abandoned::Abandoned;
+use crate::{
+    config::Config,
+    connection::{Shutdown, after},
+    error::{Error, Result},
+    topology::Topology,
+};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+use tokio::time::{Instant, timeout};
+
+pub(crate) struct Core {
+    pub(crate) config: Arc<Config>,
+    pub(crate) topology: Topology,
+    pub(crate) abandoned: Arc<Abandoned>,
+    /// Held by whatever must finish, or be told to, before the sockets close.
+    pub(crate) work: Shutdown,
+    sockets: Shutdown,
+    closed: AtomicBool,
+}
+
+#[derive(Clone)]
+pub(crate) struct Handle {
+    pub(crate) core: Arc<Core>,
+    pub(crate) timeout: Duration,
+    /// Each call takes a pooled connection instead of the shared one.
+    pub(crate) dedicated: bool,
+}
+
+impl Handle {
+    /// Opens nothing yet.
+    pub(crate) fn new(config: Config) -> Result<Self> {
+        config.validate()?;
+        let (config, sockets) = (Arc::new(config), Shutdown::default());
+        Ok(Self::default_view(Arc::new(Core {
+            topology: Topology::new(&config, &sockets),
+            abandoned: Arc::default(),
+            work: Shutdown::default(),
+            closed: AtomicBool::new(false),
+            config,
+            sockets,
+        })))
+    }
+
+    /// For the client's own work, which should not inherit the settings of one caller.
+    pub(crate) fn default_view(core: Arc<Core>) -> Self {
+        Self { timeout: core.config.timeout, dedicated: false, core }
+    }
+
+    /// The deadline of a call that starts now.
+    pub(crate) fn deadline(&self) -> Instant {
+        after(Instant::now(), self.timeout)
+    }
+
+    /// A user's call starts with this. Clean-up work does not, so that it can go on during `close`.
+    #[inline]
+    pub(crate) fn ensure_open(&self) -> Result<()> {
+        if self.core.closed.load(Ordering::Relaxed) { Err(Error::closed()) } else { Ok(()) }
+    }
+}
+
+impl Core {
+    pub(crate) async fn close(&self) {
+        self.closed.store(true, Ordering::Relaxed);
+        // Bounded, because a future that nobody polls any more would hold these for ever.
+        let patience = self.config.timeout.saturating_add(super::blocking::LONGEST_SLICE * 2);
+        let _ = timeout(patience, self.work.stop()).await;
+        let _ = timeout(patience, self.sockets.stop()).await;
+    }
+}

@@ -1,0 +1,22 @@
+//! The one request loop: route, send, retry, deadline.
+
+mod abandoned;
+mod blocking;
+mod catalog;
+mod command;
+mod handle;
+mod part;
+mod plan;
+mod progress;
+mod put_back;
+mod refusal;
+mod run;
+
+pub(crate) use abandoned::{Abandoned, InFlight, Mark};
+pub(crate) use catalog::{Flags, Spec, name_of, spec};
+pub(crate) use command::{Command, Local, ScriptBody};
+pub(crate) use handle::{Core, Handle};
+pub(crate) use part::Part;
+pub(crate) use plan::{Plan, PlanBuilder};
+pub(crate) use refusal::{Refusal, proves_unrun};
+pub(crate) use run::{Lane, execute, run, within};

@@ -1,0 +1,111 @@
+//! The share of a plan that goes to one server in one request.
+
+use super::{
+    catalog::{self, Flags},
+    plan::{Plan, SentScripts, expectation},
+};
+use crate::{
+    connection::{Deadline, Request},
+    convert::seconds,
+    resp::{Buffer, Encoder, arguments},
+};
+use std::time::Duration;
+use tokio::time::Instant;
+
+const ASKING: &[u8] = b"*1\r\n$6\r\nASKING\r\n";
+
+#[derive(Clone, Copy)]
+pub(super) struct Item {
+    pub(super) step: usize,
+    pub(super) flags: Flags,
+    /// ASKING goes first, and is answered by a frame of its own.
+    pub(super) asking: bool,
+    /// The server has said that it lacks the script.
+    pub(super) needs_body: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Part<'a> {
+    pub(super) plan: &'a Plan,
+    pub(super) items: &'a [Item],
+}
+
+impl<'a> Part<'a> {
+    pub(crate) fn flags(&self) -> Flags {
+        self.items.iter().map(|item| item.flags).collect()
+    }
+
+    pub(crate) fn writes(&self) -> bool {
+        self.flags().contains(Flags::WRITES)
+    }
+
+    /// Whether the server is one that a slot is moving to.
+    pub(crate) fn is_asking(&self) -> bool {
+        self.items.iter().any(|item| item.asking)
+    }
+
+    pub(super) fn is_the_plan(&self) -> bool {
+        self.items.len() == self.plan.steps.len()
+            && !self.items.iter().any(|item| item.asking || item.needs_body)
+    }
+
+    pub(crate) fn request(&self, deadline: Instant) -> Request {
+        if self.is_the_plan() {
+            self.plan.request(Deadline::At(deadline))
+        } else {
+            self.encode(deadline, None)
+        }
+    }
+
+    /// With `wait`, blocking commands get that timeout instead of their own.
+    pub(super) fn encode(&self, deadline: Instant, wait: Option<Duration>) -> Request {
+        let (mut wire, mut replies, mut sent_scripts) = (Vec::new(), 0, SentScripts::default());
+        for item in self.items {
+            if item.asking {
+                wire.extend_from_slice(ASKING);
+            }
+            replies += 1 + usize::from(item.asking);
+            let command = self.plan.wire_of(item.step);
+            let script = self.plan.steps.get(item.step).and_then(|step| step.script.as_ref());
+            let script = script.filter(|script| sent_scripts.is_first(script) || item.needs_body);
+            match (script, wait) {
+                (Some(script), _) if !item.flags.contains(Flags::WITH_BODY) => {
+                    script.write_eval(command, &mut wire)
+                }
+                (None, Some(wait)) => wire.extend_from_slice(with_wait(command, wait).wire()),
+                _ => wire.extend_from_slice(command),
+            }
+        }
+        Request {
+            wire: Buffer::Heap(wire),
+            replies,
+            deadline: Deadline::At(deadline),
+            expect: expectation(self.flags()),
+        }
+    }
+
+    /// Runs of other commands, and each blocking pop by itself.
+    pub(super) fn split_at_pops(self) -> impl Iterator<Item = Part<'a>> {
+        let is_pop = |item: &Item| item.flags.contains(Flags::POPS | Flags::BLOCKS);
+        let runs = self.items.chunk_by(move |a, b| !is_pop(a) && !is_pop(b));
+        runs.map(move |items| Part { plan: self.plan, items })
+    }
+
+    /// The last command, as the plan has it.
+    pub(super) fn last_command(&self) -> &'a [u8] {
+        self.items.last().map_or(&[], |item| self.plan.wire_of(item.step))
+    }
+}
+
+fn with_wait(command: &[u8], wait: Duration) -> Encoder {
+    let position = catalog::wait_of(command).map(|own| own.position);
+    let mut sliced = Encoder::empty();
+    for (index, argument) in arguments(command).enumerate() {
+        if Some(index) == position {
+            sliced.args(&seconds(Some(wait)))
+        } else {
+            sliced.push(argument)
+        }
+    }
+    sliced
+}

@@ -1,0 +1,250 @@
+//! Returns popped elements that never reached their caller, to the end they came from.
+
+use super::{
+    abandoned::{InFlight, Ticket},
+    blocking::LONGEST_SLICE,
+    catalog::{self, Flags, spec},
+    command::Command,
+    handle::{Core, Handle},
+    part::Part,
+    plan::{Plan, PlanBuilder},
+    run::{Lane, run},
+};
+use crate::{
+    connection::{Answer, Hold, Request},
+    error::{Error, Result},
+    node::{Lease, Node},
+    resp::{Buffer, Cursor, Reply, Token, arguments, error_line, frames},
+};
+use parking_lot::Mutex;
+use std::{
+    hash::{DefaultHasher, Hash, Hasher},
+    sync::Arc,
+};
+use tokio::time::{Instant, timeout_at};
+
+/// How many elements one command puts back.
+const CHUNK: usize = 1000;
+
+/// Follows the pops of one call. Unless it is told that they were `delivered`, they are undone.
+pub(super) struct Pops<'a> {
+    handle: &'a Handle,
+    debt: Arc<Debt>,
+    /// Tells pops from the same place apart from others.
+    label: u64,
+    delivered: bool,
+}
+
+/// Pays when the last holder lets go, which is when the last reply is in.
+struct Debt {
+    core: Arc<Core>,
+    runtime: tokio::runtime::Handle,
+    hold: Hold,
+    /// Each pop's command and answer, oldest first.
+    taken: Mutex<Vec<(Buffer, Buffer)>>,
+    ticket: Mutex<Option<Ticket>>,
+}
+
+impl<'a> Pops<'a> {
+    /// Covers blocking pops, and others when they are alone. In a batch those are writes like any
+    /// other: undoing one would break up what its neighbours did.
+    pub(super) fn of(handle: &'a Handle, plan: &Plan, hold: &Hold) -> Result<Option<Self>> {
+        let wanted = if plan.steps.len() == 1 { Flags::POPS } else { Flags::POPS | Flags::BLOCKS };
+        let Some(step) = plan.steps.iter().position(|step| step.flags.contains(wanted)) else {
+            return Ok(None);
+        };
+        let mut label = DefaultHasher::new();
+        arguments(plan.wire_of(step))
+            .take(1)
+            .chain(plan.keys())
+            .for_each(|word| word.hash(&mut label));
+        let runtime = tokio::runtime::Handle::try_current()
+            .map_err(|_| Error::usage("redlatch must be called inside a tokio runtime"))?;
+        let (core, hold) = (Arc::clone(&handle.core), hold.clone());
+        let debt = Arc::new(Debt {
+            core,
+            runtime,
+            hold,
+            taken: Mutex::default(),
+            ticket: Mutex::default(),
+        });
+        Ok(Some(Self { handle, debt, label: label.finish(), delivered: false }))
+    }
+
+    pub(super) fn delivered(mut self) {
+        self.delivered = true;
+    }
+
+    /// A worker that pops inside `select!` would otherwise compete with its own cancelled pop, and
+    /// see elements out of order. The wait costs nothing: an element ends that pop at once.
+    pub(super) async fn wait_for_abandoned(&self, deadline: Instant) {
+        let limit = deadline.min(Instant::now() + LONGEST_SLICE * 2);
+        let _ = timeout_at(limit, self.handle.core.abandoned.wait_for_pops(self.label)).await;
+    }
+
+    pub(super) async fn send_on(
+        &self,
+        mut lease: Lease,
+        pop: Part<'_>,
+        request: Request,
+    ) -> Result<(Answer, Lease)> {
+        let sent = InFlight::new(lease.send(request), true, &self.handle.core.abandoned);
+        let mut popping =
+            Popping { sent, command: pop.last_command(), debt: &self.debt, lease: Some(lease) };
+        let answer = popping.finish().await?;
+        let mut lease = popping.lease.take().ok_or_else(Error::closed)?;
+        lease.confirm_clean();
+        Ok((answer, lease))
+    }
+}
+
+/// The shared connection, for a pop that does not block.
+impl Lane for Pops<'_> {
+    async fn send(&self, node: &Arc<Node>, part: Part<'_>, deadline: Instant) -> Result<Answer> {
+        let sent = InFlight::new(
+            node.shared.send(part.request(deadline)),
+            true,
+            &self.handle.core.abandoned,
+        );
+        Popping { sent, command: part.last_command(), debt: &self.debt, lease: None }.finish().await
+    }
+}
+
+impl Drop for Pops<'_> {
+    fn drop(&mut self) {
+        if self.delivered {
+            self.debt.taken.lock().clear();
+        } else {
+            *self.debt.ticket.lock() = Some(self.handle.core.abandoned.begin(Some(self.label)));
+        }
+    }
+}
+
+/// One pop in flight. If it is dropped or times out, its reply is still read.
+struct Popping<'a> {
+    sent: InFlight<'a>,
+    command: &'a [u8],
+    debt: &'a Arc<Debt>,
+    lease: Option<Lease>,
+}
+
+impl Popping<'_> {
+    async fn finish(&mut self) -> Result<Answer> {
+        let mut answer = (&mut self.sent).await?;
+        self.debt.note(self.command, answer.frames.share());
+        Ok(answer)
+    }
+}
+
+impl Drop for Popping<'_> {
+    fn drop(&mut self) {
+        self.sent.abandon(|| {
+            let (command, debt, lease) =
+                (self.command.to_vec(), Arc::clone(self.debt), self.lease.take());
+            Some(Box::new(move |outcome| {
+                if let Ok(answer) = outcome {
+                    debt.note(&command, answer.frames.clone());
+                }
+                let is_clean = outcome.as_ref().err().is_none_or(|error| !error.may_have_run());
+                lease.into_iter().filter(|_| is_clean).for_each(|mut lease| lease.confirm_clean());
+            }))
+        });
+    }
+}
+
+impl Debt {
+    fn note(&self, command: &[u8], answer: Buffer) {
+        if !matches!(&answer[..], b"_\r\n" | b"*-1\r\n" | b"$-1\r\n") {
+            self.taken.lock().push((Buffer::copy_of(command), answer));
+        }
+    }
+}
+
+impl Drop for Debt {
+    fn drop(&mut self) {
+        let mut plan = PlanBuilder::default();
+        for (command, answer) in self.taken.get_mut().drain(..).rev() {
+            undo(&command, frames(&answer).last().unwrap_or_default(), &mut plan);
+        }
+        let Some(plan) = plan.build().ok().filter(|plan| !plan.steps.is_empty()) else { return };
+        let handle = Handle::default_view(Arc::clone(&self.core));
+        let outstanding = (self.hold.clone(), self.ticket.get_mut().take());
+        self.runtime.spawn(async move {
+            let refusal = |answer: Answer| {
+                frames(&answer.frames).find_map(error_line).map(Error::from_server)
+            };
+            if let Some(cause) =
+                run(&handle, &plan, &handle, handle.deadline()).await.map_or_else(Some, refusal)
+            {
+                tracing::warn!(%cause, "could not put back what a cancelled pop took");
+            }
+            drop(outstanding);
+        });
+    }
+}
+
+/// Adds the commands that reverse a pop.
+fn undo(pop: &[u8], reply: &[u8], plan: &mut PlanBuilder) -> Option<()> {
+    let mut cursor = Cursor::new(reply);
+    let mut strings = Vec::new();
+    flatten(cursor.reply().ok()?, &mut strings).ok()?;
+    let argument = |position: usize| arguments(pop).nth(position);
+    let upper = |position: usize| argument(position).map(<[u8]>::to_ascii_uppercase);
+    let name = catalog::name_of(pop);
+    let (key, elements) = match &name[..] {
+        b"LPOP" | b"RPOP" | b"ZPOPMIN" | b"ZPOPMAX" | b"BLMOVE" | b"BRPOPLPUSH" => {
+            (argument(1)?, &strings[..])
+        }
+        _ => strings.split_first().map(|(key, elements)| (&key[..], elements))?,
+    };
+    let end_after_keys = |count_at: usize| {
+        let count: usize = std::str::from_utf8(argument(count_at)?).ok()?.parse().ok()?;
+        upper(count_at.checked_add(count)? + 1)
+    };
+    let from_left = match &name[..] {
+        b"BLMOVE" | b"BRPOPLPUSH" => {
+            let ends = if &name[..] == b"BLMOVE" {
+                (upper(3)?, upper(4)?)
+            } else {
+                (b"RIGHT".into(), b"LEFT".into())
+            };
+            let mut eval = Command::new(spec!("EVAL"));
+            eval.arg(include_str!("move_back.lua"))
+                .counted_keys((key, argument(2)?))
+                .arg((elements.first()?, ends));
+            plan.push(&mut eval);
+            return Some(());
+        }
+        b"LPOP" | b"BLPOP" => true,
+        b"RPOP" | b"BRPOP" => false,
+        b"LMPOP" => end_after_keys(1)? == b"LEFT",
+        b"BLMPOP" => end_after_keys(2)? == b"LEFT",
+        _ => {
+            for pairs in elements.chunks(CHUNK) {
+                // A member that has been added again keeps its newer score.
+                let mut zadd = Command::new(spec!("ZADD"));
+                zadd.key(key).arg("NX").arg(pairs.iter().rev().collect::<Vec<_>>());
+                plan.push(&mut zadd);
+            }
+            return Some(());
+        }
+    };
+    for chunk in elements.rchunks(CHUNK) {
+        let mut push = Command::new(if from_left { spec!("LPUSH") } else { spec!("RPUSH") });
+        plan.push(push.key(key).arg(chunk.iter().rev().collect::<Vec<_>>()));
+    }
+    Some(())
+}
+
+/// Pops nest their replies in many ways, but the strings always come in the same order.
+fn flatten(reply: Reply<'_>, strings: &mut Vec<Vec<u8>>) -> Result<()> {
+    match reply.token() {
+        Token::Nil => {}
+        Token::Array(len) => {
+            let mut items = reply.items()?;
+            (0..len).try_for_each(|_| flatten(items.next_reply()?, strings))?;
+        }
+        _ => strings.push(reply.parse()?),
+    }
+    Ok(())
+}

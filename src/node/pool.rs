@@ -1,0 +1,200 @@
+//! Exclusive connections: opened on demand, reaped when idle, and handed out with no round trip.
+
+use crate::{
+    connection::{Connection, Dialer, Pending, Request, is_full},
+    error::{Error, Result},
+};
+use deadpool::managed::{self, Metrics, Object, PoolError, QueueMode, RecycleError, RecycleResult};
+use parking_lot::Mutex;
+use std::{
+    sync::{Arc, Weak},
+    time::Duration,
+};
+use tokio::{
+    sync::{OwnedSemaphorePermit, Semaphore},
+    task::AbortHandle,
+    time::Instant,
+};
+
+const TEND_EVERY: Duration = Duration::from_secs(1);
+
+pub(crate) struct Pool(Result<Arc<Shared>>);
+
+struct Shared {
+    connections: managed::Pool<Manager>,
+    /// deadpool cannot be made smaller while it is busy, so callers queue here instead.
+    seats: Arc<Semaphore>,
+    upkeep: Mutex<Upkeep>,
+}
+
+#[derive(Default)]
+struct Upkeep {
+    /// Seats taken out of use because the server is full.
+    withheld: Vec<OwnedSemaphorePermit>,
+    task: Option<AbortHandle>,
+}
+
+struct Manager(Arc<Dialer>);
+
+struct Pooled {
+    connection: Connection,
+    returned: Instant,
+}
+
+impl managed::Manager for Manager {
+    type Type = Pooled;
+    type Error = Error;
+
+    async fn create(&self) -> Result<Pooled> {
+        Ok(Pooled { connection: Connection::open(&self.0, None).await?, returned: Instant::now() })
+    }
+
+    async fn recycle(&self, pooled: &mut Pooled, metrics: &Metrics) -> RecycleResult<Error> {
+        let too_old = self.0.config.max_connection_age.is_some_and(|age| metrics.age() >= age);
+        if too_old || pooled.connection.is_closed() {
+            Err(RecycleError::message("spent"))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+impl Pool {
+    pub(super) fn new(dialer: &Arc<Dialer>, size: usize) -> Self {
+        // Last in, first out lets the connections of a burst go idle.
+        let builder = managed::Pool::builder(Manager(Arc::clone(dialer)))
+            .max_size(size)
+            .queue_mode(QueueMode::Lifo);
+        let connections = builder
+            .build()
+            .map_err(|cause| Error::config("cannot build a pool").with_source(cause));
+        let seats = Arc::new(Semaphore::new(size));
+        Self(
+            connections.map(|connections| {
+                Arc::new(Shared { connections, seats, upkeep: Mutex::default() })
+            }),
+        )
+    }
+
+    /// Waits its turn for a clean connection, without limit. Cancel-safe.
+    pub(crate) async fn lease(&self) -> Result<Lease> {
+        let shared = self.0.as_ref().map_err(Error::clone)?;
+        loop {
+            let seat =
+                Arc::clone(&shared.seats).acquire_owned().await.map_err(|_| Error::closed())?;
+            match shared.connections.get().await {
+                Ok(object) => {
+                    if Object::metrics(&object).recycle_count == 0 {
+                        shared.start_upkeep();
+                    }
+                    return Ok(Lease { object: Some(object), is_clean: true, _seat: seat });
+                }
+                Err(PoolError::Backend(error)) if is_full(&error) && shared.withhold(seat) => {}
+                Err(PoolError::Backend(error)) => return Err(error),
+                Err(_) => return Err(Error::closed()),
+            }
+        }
+    }
+}
+
+impl Shared {
+    /// Stops the pool from growing, unless it has no connection to wait for.
+    fn withhold(&self, seat: OwnedSemaphorePermit) -> bool {
+        let status = self.connections.status();
+        let mut upkeep = self.upkeep.lock();
+        let can_wait = status.size > 0 && upkeep.withheld.len() + 1 < status.max_size;
+        if can_wait {
+            upkeep.withheld.push(seat);
+        }
+        can_wait
+    }
+
+    fn start_upkeep(self: &Arc<Self>) {
+        let task = &mut self.upkeep.lock().task;
+        if task.as_ref().is_none_or(AbortHandle::is_finished) {
+            let period = self
+                .connections
+                .manager()
+                .0
+                .config
+                .idle_timeout
+                .clamp(Duration::from_millis(10), TEND_EVERY);
+            *task = Some(tokio::spawn(keep_up(Arc::downgrade(self), period)).abort_handle());
+        }
+    }
+
+    /// Closes idle connections and lets the pool try to grow again. Returns whether any work is left.
+    fn tend(&self) -> bool {
+        let idle_timeout = self.connections.manager().0.config.idle_timeout;
+        self.connections.retain(|pooled, _| {
+            pooled.returned.elapsed() < idle_timeout && !pooled.connection.is_closed()
+        });
+        let mut upkeep = self.upkeep.lock();
+        let size = self.connections.status().size;
+        let still_withheld = if size == 0 { 0 } else { upkeep.withheld.len().saturating_sub(size) };
+        upkeep.withheld.truncate(still_withheld);
+        if size == 0 {
+            upkeep.task = None;
+        }
+        size > 0
+    }
+}
+
+async fn keep_up(pool: Weak<Shared>, period: Duration) {
+    loop {
+        tokio::time::sleep(period).await;
+        if !pool.upgrade().is_some_and(|pool| pool.tend()) {
+            return;
+        }
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        self.upkeep.get_mut().task.iter().for_each(AbortHandle::abort);
+    }
+}
+
+/// A connection that nobody else uses. From a `send` until `confirm_clean` it is dirty, and dropping
+/// it then closes it instead of returning it.
+pub(crate) struct Lease {
+    object: Option<Object<Manager>>,
+    is_clean: bool,
+    /// Declared last, so that the next caller finds the connection already back.
+    _seat: OwnedSemaphorePermit,
+}
+
+impl Lease {
+    #[expect(clippy::expect_used, reason = "only `drop` takes the object")]
+    fn connection(&self) -> &Connection {
+        &self.object.as_ref().expect("a live lease").connection
+    }
+
+    pub(crate) fn send(&mut self, request: Request) -> Pending {
+        self.is_clean = false;
+        self.connection().send(request)
+    }
+
+    /// The server has answered everything, and keeps no state for this connection.
+    pub(crate) fn confirm_clean(&mut self) {
+        self.is_clean = true;
+    }
+
+    pub(crate) fn is_clean(&self) -> bool {
+        self.is_clean
+    }
+
+    /// Closes the socket now, which ends a command that is blocked on it.
+    pub(crate) fn abort(&self) {
+        self.connection().abort();
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        match self.object.take() {
+            Some(mut object) if self.is_clean => object.returned = Instant::now(),
+            dirty => drop(dirty.map(Object::take)),
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! Bytes that stay off the heap while they are few.
+
+use bytes::Bytes;
+use std::ops::Deref;
+
+/// Fits a SET of a 64-byte value, and makes the whole enum 128 bytes.
+pub(super) const INLINE: usize = 126;
+
+/// The bytes of a request or a reply.
+#[derive(Clone)]
+pub(crate) enum Buffer {
+    Inline { len: u8, bytes: [u8; INLINE] },
+    Heap(Vec<u8>),
+    Shared(Bytes),
+}
+
+impl Buffer {
+    pub(crate) const EMPTY: Self = Self::Shared(Bytes::new());
+
+    #[inline]
+    pub(crate) fn copy_of(source: &[u8]) -> Self {
+        let mut bytes = [0; INLINE];
+        match bytes.get_mut(..source.len()) {
+            Some(start) => {
+                start.copy_from_slice(source);
+                Self::Inline { len: source.len() as u8, bytes }
+            }
+            None => Self::Heap(source.to_vec()),
+        }
+    }
+
+    /// A second handle on the same bytes, which copies them only if they are inline.
+    #[inline]
+    pub(crate) fn share(&mut self) -> Self {
+        if let Self::Heap(bytes) = self {
+            *self = Self::Shared(std::mem::take(bytes).into());
+        }
+        self.clone()
+    }
+
+    /// Moves the bytes to a vector of their own, with room for `more`.
+    pub(super) fn spill(&mut self, more: usize) -> Vec<u8> {
+        let mut spilled = match self {
+            Self::Heap(bytes) => std::mem::take(bytes),
+            _ => {
+                let mut bytes = Vec::with_capacity(self.len() + more + INLINE);
+                bytes.extend_from_slice(self);
+                bytes
+            }
+        };
+        spilled.reserve(more);
+        spilled
+    }
+
+    #[inline]
+    pub(super) fn as_mut(&mut self) -> &mut [u8] {
+        if let Self::Shared(bytes) = self {
+            *self = Self::Heap(bytes.to_vec());
+        }
+        match self {
+            Self::Inline { len, bytes } => bytes.get_mut(..usize::from(*len)).unwrap_or_default(),
+            Self::Heap(bytes) => bytes,
+            Self::Shared(_) => &mut [],
+        }
+    }
+}
+
+impl Deref for Buffer {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        match self {
+            Self::Inline { len, bytes } => bytes.get(..usize::from(*len)).unwrap_or_default(),
+            Self::Heap(bytes) => bytes,
+            Self::Shared(bytes) => bytes,
+        }
+    }
+}

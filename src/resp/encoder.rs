@@ -1,0 +1,244 @@
+//! Encodes one command, and remembers which of its arguments are keys.
+
+use super::{
+    buffer::{Buffer, INLINE},
+    head::{Head, read_head},
+};
+use crate::error::{Error, Result};
+use redis_protocol::resp2::{encode::encode_borrowed, types::BorrowedFrame};
+use smallvec::SmallVec;
+use std::ops::Range;
+
+// Past any of these a server with default settings closes the connection, failing other calls too.
+const MAX_ARGUMENT_BYTES: usize = 512 << 20;
+const MAX_COMMAND_BYTES: usize = 1000 << 20;
+const MAX_ARGUMENTS: u32 = 1 << 20;
+
+/// `$`, up to nine digits, and two line ends.
+const MAX_FRAMING: usize = 14;
+
+/// The start of a command, encoded at compile time.
+pub(crate) struct Name {
+    bytes: [u8; INLINE],
+    len: u8,
+    words: u8,
+}
+
+impl Name {
+    /// Words are separated by single spaces, as in `SCRIPT LOAD`.
+    #[expect(clippy::indexing_slicing, reason = "runs at compile time, where it cannot panic")]
+    pub(crate) const fn new(name: &str) -> Self {
+        let name = name.as_bytes();
+        let mut bytes = [0; INLINE];
+        let (mut len, mut words, mut start) = (4, 0, 0);
+        while start < name.len() {
+            let mut end = start;
+            while end < name.len() && name[end] != b' ' {
+                end += 1;
+            }
+            let size = (end - start) as u8;
+            bytes[len] = b'$';
+            if size >= 10 {
+                len += 1;
+                bytes[len] = b'0' + size / 10;
+            }
+            (bytes[len + 1], bytes[len + 2], bytes[len + 3]) = (b'0' + size % 10, b'\r', b'\n');
+            len += 4;
+            while start < end {
+                bytes[len] = name[start];
+                (len, start) = (len + 1, start + 1);
+            }
+            (bytes[len], bytes[len + 1]) = (b'\r', b'\n');
+            (len, words, start) = (len + 2, words + 1, end + 1);
+        }
+        (bytes[0], bytes[1], bytes[2], bytes[3]) = (b'*', b'0' + words, b'\r', b'\n');
+        Self { bytes, len: len as u8, words }
+    }
+}
+
+/// Which of the arguments that follow are keys.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum KeyMarks {
+    None,
+    All,
+    /// Every second one, starting with the next.
+    KeyThenValue,
+    ValueThenKey,
+}
+
+/// A command that is complete and well formed after every argument.
+#[derive(Clone)]
+pub(crate) struct Encoder {
+    wire: Buffer,
+    /// Start and length of each key, counted from the end of the header, which can grow.
+    keys: SmallVec<[(u32, u32); 2]>,
+    fault: Option<Error>,
+    count: u32,
+    header_len: u8,
+    marks: KeyMarks,
+}
+
+impl Encoder {
+    #[inline]
+    pub(crate) fn new(name: &Name) -> Self {
+        Self {
+            wire: Buffer::Inline { len: name.len, bytes: name.bytes },
+            keys: SmallVec::new(),
+            fault: None,
+            count: name.words.into(),
+            header_len: 4,
+            marks: KeyMarks::None,
+        }
+    }
+
+    /// A command with no name yet.
+    pub(crate) fn empty() -> Self {
+        Self::new(const { &Name::new("") })
+    }
+
+    /// A command from its name and arguments.
+    pub(crate) fn of<'a>(arguments: impl IntoIterator<Item = &'a [u8]>) -> Self {
+        let mut command = Self::empty();
+        arguments.into_iter().for_each(|argument| command.push(argument));
+        command
+    }
+
+    pub(crate) fn push(&mut self, argument: &[u8]) {
+        if self.fault.is_some() {
+            return;
+        }
+        let frame = BorrowedFrame::BulkString(argument);
+        if let Buffer::Inline { len, bytes } = &mut self.wire
+            && let Some(room) = bytes.get_mut(usize::from(*len)..)
+            && room.len() > argument.len()
+            && let Ok(written) = encode_borrowed(room, &frame, false)
+        {
+            *len += written as u8;
+        } else if let Err(error) = self.push_to_heap(&frame, argument.len()) {
+            return self.reject(error);
+        }
+        if matches!(self.marks, KeyMarks::All | KeyMarks::KeyThenValue) {
+            let start = self.wire.len() - usize::from(self.header_len) - argument.len() - 2;
+            self.keys.push((start as u32, argument.len() as u32));
+        }
+        self.marks = match self.marks {
+            KeyMarks::KeyThenValue => KeyMarks::ValueThenKey,
+            KeyMarks::ValueThenKey => KeyMarks::KeyThenValue,
+            same => same,
+        };
+        self.count_one_more();
+    }
+
+    fn push_to_heap(&mut self, frame: &BorrowedFrame<'_>, size: usize) -> Result<()> {
+        let start = self.wire.len();
+        if size > MAX_ARGUMENT_BYTES {
+            return Err(Error::usage(format!(
+                "an argument of {size} bytes is past the limit of 512 MiB"
+            )));
+        } else if start + size > MAX_COMMAND_BYTES {
+            return Err(Error::usage("the command is past the limit of 1000 MiB"));
+        } else if self.count == MAX_ARGUMENTS {
+            return Err(Error::usage("the command is past the limit of 1,048,576 arguments"));
+        }
+        let mut wire = self.wire.spill(size + MAX_FRAMING);
+        wire.resize(start + size + MAX_FRAMING, 0);
+        let written = encode_borrowed(wire.get_mut(start..).unwrap_or_default(), frame, false);
+        wire.truncate(start + written.as_ref().map_or(0, |written| *written));
+        self.wire = Buffer::Heap(wire);
+        written
+            .map(drop)
+            .map_err(|cause| Error::usage("cannot encode an argument").with_source(cause))
+    }
+
+    /// Adds one to the decimal count in the header, in place.
+    #[inline]
+    fn count_one_more(&mut self) {
+        self.count += 1;
+        let digits = 1..usize::from(self.header_len) - 2;
+        for digit in self.wire.as_mut().get_mut(digits).unwrap_or_default().iter_mut().rev() {
+            if *digit != b'9' {
+                *digit += 1;
+                return;
+            }
+            *digit = b'0';
+        }
+        let mut wire = self.wire.spill(1);
+        wire.insert(1, b'1');
+        self.wire = Buffer::Heap(wire);
+        self.header_len += 1;
+    }
+
+    /// Adds what `arguments` writes, behind the number of `group`-sized groups that it wrote.
+    pub(crate) fn counted(&mut self, group: usize, arguments: impl FnOnce(&mut Self)) {
+        let body_len = |this: &Self| this.wire.len() - usize::from(this.header_len);
+        let (start, count, keys) = (body_len(self), self.count(), self.keys.len());
+        arguments(self);
+        let end = body_len(self);
+        self.push(itoa::Buffer::new().format((self.count() - count) / group).as_bytes());
+        let shift = body_len(self) - end;
+        let start = start + usize::from(self.header_len);
+        self.wire.as_mut().get_mut(start..).unwrap_or_default().rotate_right(shift);
+        self.keys.iter_mut().skip(keys).for_each(|(start, _)| *start += shift as u32);
+    }
+
+    #[inline]
+    pub(crate) fn mark(&mut self, marks: KeyMarks) {
+        self.marks = marks;
+    }
+
+    /// Makes the command fail without being sent. The first reason stands.
+    #[cold]
+    pub(crate) fn reject(&mut self, error: Error) {
+        self.fault.get_or_insert(error);
+    }
+
+    #[inline]
+    pub(crate) fn fault(&self) -> Option<&Error> {
+        self.fault.as_ref()
+    }
+
+    /// How many arguments there are, the name included.
+    #[inline]
+    pub(crate) fn count(&self) -> usize {
+        self.count as usize
+    }
+
+    #[inline]
+    pub(crate) fn wire(&self) -> &[u8] {
+        &self.wire
+    }
+
+    #[inline]
+    pub(crate) fn share_wire(&mut self) -> Buffer {
+        self.wire.share()
+    }
+
+    /// Where each key is in [`Self::wire`].
+    #[inline]
+    pub(crate) fn key_ranges(&self) -> impl Iterator<Item = Range<usize>> {
+        let header_len = usize::from(self.header_len);
+        self.keys.iter().map(move |&(start, len)| {
+            let start = header_len + start as usize;
+            start..start + len as usize
+        })
+    }
+
+    #[inline]
+    pub(crate) fn keys(&self) -> impl Iterator<Item = &[u8]> {
+        self.key_ranges().filter_map(|range| self.wire.get(range))
+    }
+}
+
+/// The name and arguments of one encoded command.
+pub(crate) fn arguments(mut wire: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
+    std::iter::from_fn(move || {
+        loop {
+            let (head, rest) = read_head(wire).ok()?;
+            wire = rest;
+            if let Head::Blob(_, len) = head {
+                wire = rest.get(len + 2..)?;
+                return rest.get(..len);
+            }
+        }
+    })
+}

@@ -1,0 +1,17 @@
+//! The wire format, without I/O: requests are encoded, replies are framed and then read in place.
+
+mod buffer;
+mod encoder;
+mod head;
+mod reply;
+mod scanner;
+#[cfg(test)]
+mod tests;
+mod value;
+
+pub(crate) use buffer::Buffer;
+pub(crate) use encoder::{Encoder, KeyMarks, Name, arguments};
+pub(crate) use reply::{Cursor, Token};
+pub use reply::{Items, Reply};
+pub(crate) use scanner::{Scanner, error_line, frames};
+pub use value::Value;
