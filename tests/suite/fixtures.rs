@@ -1,5 +1,6 @@
 //! The throw-away server and the relay do what other tests rely on, seen from a plain socket.
 
+use crate::support::eventually;
 use redlatch::testing::{Direction, Relay, Server};
 use std::{
     io::ErrorKind,
@@ -9,7 +10,7 @@ use std::{
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
     net::TcpStream,
-    time::{sleep, timeout},
+    time::timeout,
 };
 
 struct Socket(BufReader<TcpStream>);
@@ -64,6 +65,7 @@ async fn a_server_restarts_on_its_port_with_or_without_its_data() {
     server.stop();
     assert_eq!(TcpStream::connect(addr).await.unwrap_err().kind(), ErrorKind::ConnectionRefused);
     server.restart().await.unwrap();
+    eventually("the data is loaded", async || ask(addr, "PING").await == "+PONG").await;
     assert_eq!(ask(addr, "INCR n").await, ":2");
 
     server.restart_empty().await.unwrap();
@@ -126,9 +128,7 @@ async fn held_replies_arrive_on_release() {
     relay.hold_replies_after("INCR");
     let mut socket = Socket::open(relay.addr()).await;
     socket.send("INCR n\r\n").await;
-    while ask(relay.addr(), "EXISTS n").await != ":1" {
-        sleep(Duration::from_millis(5)).await;
-    }
+    eventually("the command has run", async || ask(relay.addr(), "EXISTS n").await == ":1").await;
     assert!(socket.is_silent().await);
     relay.release();
     assert_eq!(socket.line().await, ":1");

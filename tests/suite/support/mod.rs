@@ -1,0 +1,39 @@
+//! Set-up that the tests share.
+//!
+//! A test of behaviour calls [`client`]. A test that breaks, pauses, flushes or reconfigures a
+//! server starts a [`Lab`], which is always its own.
+//!
+//! | Variable | Meaning |
+//! |---|---|
+//! | `REDLATCH_SERVER` | The server program to start |
+//! | `REDLATCH_PROTOCOL` | `2` or `3` (the default) |
+//! | `REDLATCH_TOPOLOGY` | What [`client`] connects to: `single` (the default) |
+//! | `REDIS_URL` | An existing server for [`client`] to use instead of starting one |
+
+mod environment;
+mod lab;
+mod scope;
+mod waiting;
+
+pub use environment::with_settings;
+pub use lab::Lab;
+#[allow(unused_imports)]
+pub use scope::{Scope, client};
+pub use waiting::{eventually, ms, poll_once, secs, soon};
+
+use redlatch::{ErrorKind, Result};
+
+/// The error of a call that must fail with `kind`.
+#[track_caller]
+pub fn fails<T>(result: Result<T>, kind: ErrorKind) -> redlatch::Error {
+    let Err(error) = result else { panic!("the call succeeded, but should fail with {kind:?}") };
+    assert_eq!(error.kind(), kind, "{}", full_text(&error));
+    error
+}
+
+/// An error's message followed by those of its causes.
+pub fn full_text(error: &redlatch::Error) -> String {
+    let chain =
+        std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
+    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}
