@@ -29,7 +29,7 @@ pub mod testing;
 pub use bytes::Bytes;
 pub use client::*;
 pub use command::{Batch, Cmd, Raw, Script};
-pub use config::{Config, IntoConfig, Protocol};
+pub use config::{Config, IntoConfig, Protocol, Tls};
 pub use convert::{Arg, ArgWriter, Args, ArgsWriter, FromReply, Written};
 pub use error::{Error, ErrorKind, Result};
 pub use resp::{Items, Reply, Value};

@@ -1,12 +1,18 @@
 //! Where to connect and how: a URL, or the same settings in code.
 
 mod address;
+mod deployment;
+mod parameters;
+mod tls;
 mod url;
 
 pub(crate) use address::Address;
+pub(crate) use deployment::Peer;
+pub use tls::Tls;
 
 use crate::error::{Error, Result};
-use std::{fmt, time::Duration};
+use deployment::{Mapping, Sentinels};
+use std::{fmt, path::PathBuf, time::Duration};
 
 /// The version of the wire protocol. Typed results are the same under both.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -46,7 +52,13 @@ impl fmt::Debug for Secret {
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Config {
+    /// The first seed.
     pub(crate) address: Address,
+    more_seeds: Vec<Address>,
+    sentinels: Sentinels,
+    mappings: Vec<Mapping>,
+    pub(crate) peer: Peer,
+    pub(crate) tls: Option<Tls>,
     pub(crate) username: Option<String>,
     pub(crate) password: Option<Secret>,
     pub(crate) database: u32,
@@ -70,8 +82,22 @@ const MAX_POOL: usize = 65_535;
 impl Config {
     /// The defaults, for the server at this host name or IP address.
     pub fn new(host: impl Into<String>, port: u16) -> Self {
+        Self::at(Address::new(host.into(), port))
+    }
+
+    /// The defaults, for the server behind this Unix socket.
+    pub fn unix(path: impl Into<PathBuf>) -> Self {
+        Self::at(Address::Unix(path.into()))
+    }
+
+    fn at(address: Address) -> Self {
         Self {
-            address: Address::new(host.into(), port),
+            address,
+            more_seeds: Vec::new(),
+            sentinels: Sentinels::default(),
+            mappings: Vec::new(),
+            peer: Peer::Any,
+            tls: None,
             username: None,
             password: None,
             database: 0,
@@ -88,6 +114,11 @@ impl Config {
             max_reply_size: 1 << 30,
             subscription_buffer: 16 << 20,
         }
+    }
+
+    /// Connects over TLS, as `rediss://` does.
+    pub fn tls(self, tls: Tls) -> Self {
+        Self { tls: Some(tls), ..self }
     }
 
     /// The ACL user. Without one, the password is that of the default user.
@@ -171,7 +202,10 @@ impl Config {
     }
 
     pub(crate) fn validate(&self) -> Result<()> {
-        self.address.validate()?;
+        self.validate_deployment()?;
+        if self.tls.is_some() || self.for_sentinels().tls.is_some() {
+            return Err(Error::config("TLS needs the `tls` feature of redlatch"));
+        }
         let zeros = [
             ("timeout", self.timeout.is_zero()),
             ("connect_timeout", self.connect_timeout.is_zero()),

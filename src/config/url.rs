@@ -1,104 +1,176 @@
 //! URLs. A mistyped one can have its password anywhere, so no error repeats any part of it but the
 //! name of a parameter.
 
-use super::{Config, Protocol, Secret};
+use super::{Address, Config, Secret, Tls, parameters};
 use crate::error::{Error, Result};
 use percent_encoding::percent_decode_str;
-use std::{str::FromStr, time::Duration};
+use std::str::FromStr;
 use url::Url;
 
-const DEFAULT_PORT: u16 = 6379;
 const ESCAPE_HINT: &str = "in a user or password, write # as %23, / as %2F, ? as %3F and @ as %40";
 
-type Setter = fn(Config, &str) -> Result<Config, &'static str>;
-
-const PARAMETERS: &[(&str, Setter)] = &[
-    ("username", |config, value| Ok(config.username(value))),
-    ("password", |config, value| Ok(config.password(value))),
-    ("database", |config, value| Ok(config.database(number(value)?))),
-    ("db", |config, value| Ok(config.database(number(value)?))),
-    ("protocol", |config, value| Ok(config.protocol(protocol(value)?))),
-    ("client_name", |config, value| Ok(config.client_name(value))),
-    ("minimal_handshake", |config, value| Ok(config.minimal_handshake(switch(value)?))),
-    ("timeout", |config, value| Ok(config.timeout(duration(value)?))),
-    ("connect_timeout", |config, value| Ok(config.connect_timeout(duration(value)?))),
-    ("idle_timeout", |config, value| Ok(config.idle_timeout(duration(value)?))),
-    ("max_connection_age", |config, value| Ok(config.max_connection_age(duration(value)?))),
-    ("watch_pool", |config, value| Ok(config.watch_pool(number(value)?))),
-    ("blocking_pool", |config, value| Ok(config.blocking_pool(number(value)?))),
-    ("request_budget", |config, value| Ok(config.request_budget(size(value)?))),
-    ("max_reply_size", |config, value| Ok(config.max_reply_size(size(value)?))),
-    ("subscription_buffer", |config, value| Ok(config.subscription_buffer(size(value)?))),
-];
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Form {
+    Servers,
+    Sentinels,
+    Unix,
+}
 
 impl FromStr for Config {
     type Err = Error;
 
-    /// Parses `redis://[[user]:password@]host[:port][/database][?setting=value&...]`, or the same
-    /// with `valkey://`.
+    /// Parses one of these, each with an optional `?setting=value&...`. `valkey` may stand for
+    /// `redis`, and `rediss` or `valkeys` asks for TLS.
+    ///
+    /// - `redis://[[user]:password@]host[:port][,host[:port]...][/database]`
+    /// - `redis+sentinel://[[user]:password@]host[:port][,host[:port]...]/service[/database]`
+    /// - `unix://[[user]:password@]/path`
     fn from_str(text: &str) -> Result<Self> {
-        let url = parse_url(text.trim())?;
-        let mut config =
-            Config::new(url.host_str().unwrap_or_default(), url.port().unwrap_or(DEFAULT_PORT));
+        let (scheme, rest) = text.trim().split_once(':').unwrap_or_default();
+        let (form, is_tls) = parse_scheme(scheme).ok_or_else(|| not_a_url(text))?;
+        let rest = rest.strip_prefix("//").or((form == Form::Unix).then_some(rest));
+        let rest = rest.ok_or_else(|| not_a_url(text))?;
+
+        // A standard URL has exactly one host, so the hosts are taken out and parsed one by one.
+        let (authority, tail) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
+        let (user_info, hosts) = authority.rsplit_once('@').unwrap_or(("", authority));
+        let url = Url::parse(&format!("redis://{user_info}@host{tail}")).map_err(invalid)?;
+        check_escapes(&url, form)?;
+
+        let mut config = match form {
+            Form::Unix if hosts.is_empty() => Config::unix(decode(url.path())?),
+            Form::Unix => {
+                return Err(Error::config(format!(
+                    "a socket's path starts with a third slash, as in unix:///run/redis.sock; \
+                     {ESCAPE_HINT}"
+                )));
+            }
+            Form::Servers | Form::Sentinels => parse_hosts_and_path(hosts, &url, form)?,
+        };
+        config.tls = is_tls.then(Tls::new);
         match (url.username(), url.password()) {
             ("", None) => {}
             // `redis://secret@host` is a password, as redis-cli reads it. `user:@host` is a user.
-            (password, None) if !text.contains(":@") => config.password = Some(secret(password)),
+            (password, None) if !user_info.ends_with(':') => {
+                config.password = Some(secret(password))
+            }
             (username, password) => {
                 config.username = (!username.is_empty()).then(|| decode(username)).transpose()?;
                 config.password = password.map(secret);
             }
         }
-        match url.path().trim_matches('/') {
-            "" => {}
-            path => {
-                config.database = number(path).map_err(|_| {
-                    Error::config(format!(
-                        "the URL's path must be a database number; {ESCAPE_HINT}"
-                    ))
-                })?;
-            }
-        }
         // Not `query_pairs`, which would turn the `+` of a password into a space.
-        for pair in url.query().unwrap_or_default().split('&').filter(|pair| !pair.is_empty()) {
-            let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
-            config = set(config, name, &decode(value)?)?;
-        }
+        let settings = pairs(&url).map(|(name, value)| Ok((name, decode(value)?)));
+        let config = parameters::apply(config, settings.collect::<Result<_>>()?)?;
         config.validate()?;
         Ok(config)
     }
 }
 
-fn parse_url(text: &str) -> Result<Url> {
-    let scheme = text.split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase());
-    if !matches!(scheme.as_deref(), Some("redis" | "valkey")) {
-        return Err(Error::config(
-            "the URL must start with redis:// or valkey://, as in redis://localhost:6379",
-        ));
+impl Config {
+    pub(super) fn default_port(&self) -> u16 {
+        if self.service().is_some() { 26379 } else { 6379 }
     }
-    let url = Url::parse(text).map_err(|cause| {
-        let hint =
-            if text.contains('@') { ESCAPE_HINT } else { "an IPv6 address goes in brackets" };
-        Error::config(format!("the URL is not valid: {cause} ({hint})"))
-    })?;
-    // An unescaped `#` or `?` in the password ends the authority early, and leaves the `@` behind.
-    let stray_at = |pair: &str| pair.split('=').next().is_some_and(|name| name.contains('@'));
-    if url.fragment().is_some() || url.query().is_some_and(|query| query.split('&').any(stray_at)) {
-        return Err(Error::config(format!("the URL has a stray # or ?; {ESCAPE_HINT}")));
-    }
-    Ok(url)
 }
 
-fn set(config: Config, name: &str, value: &str) -> Result<Config> {
-    let Some((_, setter)) = PARAMETERS.iter().find(|(known, _)| *known == name) else {
-        let known: Vec<&str> = PARAMETERS.iter().map(|(known, _)| *known).collect();
-        return Err(Error::config(format!(
-            "unknown URL parameter `{name}`; there are: {}",
-            known.join(", ")
-        )));
+/// The form, and whether it is over TLS. Clients join these words with `+` or `-`.
+fn parse_scheme(scheme: &str) -> Option<(Form, bool)> {
+    let (mut form, mut is_tls) = (Form::Servers, false);
+    for word in scheme.to_ascii_lowercase().split(['+', '-']) {
+        match (word, form) {
+            ("redis" | "valkey" | "tcp", _) | ("cluster", Form::Servers) => {}
+            ("rediss" | "valkeys" | "tls" | "ssl", _) => is_tls = true,
+            ("sentinel", Form::Servers) => form = Form::Sentinels,
+            ("unix" | "socket", Form::Servers) => form = Form::Unix,
+            _ => return None,
+        }
+    }
+    Some((form, is_tls))
+}
+
+fn parse_hosts_and_path(hosts: &str, url: &Url, form: Form) -> Result<Config> {
+    let mut config = Config::new("", 0);
+    let mut path = url.path().trim_matches('/');
+    if form == Form::Sentinels {
+        // Other clients name the service in the fragment or a parameter, and the database in the path.
+        let is_named_elsewhere = pairs(url).any(|(name, _)| parameters::names_service(name));
+        let service;
+        (service, path) = match url.fragment() {
+            Some(service) => (service, path),
+            None if is_named_elsewhere => ("", path),
+            None => path.split_once('/').unwrap_or((path, "")),
+        };
+        config = config.sentinel(decode(service)?);
+    }
+    if !path.is_empty() {
+        config.database = path.parse().map_err(|_| {
+            Error::config("the URL's path must be a database number, as in redis://localhost/2")
+        })?;
+    }
+    let port = config.default_port();
+    let mut seeds = hosts.split(',').map(|host| address(host.trim(), port));
+    if let Some(first) = seeds.next() {
+        config.address = first?;
+    }
+    config.more_seeds = seeds.collect::<Result<_>>()?;
+    Ok(config)
+}
+
+/// Parses `host[:port]`.
+pub(super) fn address(text: &str, default_port: u16) -> Result<Address> {
+    if text.contains('=') {
+        return Err(connection_string());
+    }
+    let url = Url::parse(&format!("redis://{text}")).map_err(invalid)?;
+    Ok(Address::new(url.host_str().unwrap_or_default().into(), url.port().unwrap_or(default_port)))
+}
+
+/// An unescaped `/`, `?` or `#` in the password ends the authority early, and leaves the `@` behind.
+fn check_escapes(url: &Url, form: Form) -> Result<()> {
+    let is_stray = match url.fragment() {
+        Some("insecure") => return Err(parameters::always_verified()),
+        Some(fragment) => form != Form::Sentinels || fragment.contains('@'),
+        None => false,
     };
-    setter(config, value)
-        .map_err(|wanted| Error::config(format!("the URL parameter `{name}` must be {wanted}")))
+    if is_stray
+        || (form != Form::Unix && url.path().contains('@'))
+        || pairs(url).any(|(name, _)| name.contains('@'))
+    {
+        return Err(Error::config(format!("the URL has a stray /, ? or #; {ESCAPE_HINT}")));
+    }
+    Ok(())
+}
+
+fn pairs(url: &Url) -> impl Iterator<Item = (&str, &str)> {
+    let pairs = url.query().unwrap_or_default().split('&').filter(|pair| !pair.is_empty());
+    pairs.map(|pair| pair.split_once('=').unwrap_or((pair, "")))
+}
+
+fn not_a_url(text: &str) -> Error {
+    let text = text.trim();
+    if text.starts_with(['"', '\'']) {
+        Error::config("the URL is in quotes, which are not part of it")
+    } else if !text.contains("://") && text.contains(',') && text.contains('=') {
+        connection_string()
+    } else {
+        Error::config(
+            "the URL must start with redis://, rediss:// (TLS), redis+sentinel:// or unix://, as in \
+             redis://localhost:6379",
+        )
+    }
+}
+
+fn connection_string() -> Error {
+    Error::config(
+        "this is a connection string, not a URL: write HOST:PORT,password=KEY,ssl=True as \
+         rediss://:KEY@HOST:PORT",
+    )
+}
+
+fn invalid(cause: url::ParseError) -> Error {
+    Error::config(format!(
+        "the URL is not valid: {cause} (an IPv6 address goes in brackets, and a password before an @)"
+    ))
 }
 
 fn decode(text: &str) -> Result<String> {
@@ -110,103 +182,5 @@ fn secret(text: &str) -> Secret {
     Secret(percent_decode_str(text).collect())
 }
 
-fn number<T: FromStr>(value: &str) -> Result<T, &'static str> {
-    value.parse().map_err(|_| "a whole number")
-}
-
-fn duration(value: &str) -> Result<Duration, &'static str> {
-    humantime::parse_duration(value).map_err(|_| "a duration with a unit, such as 500ms or 5s")
-}
-
-fn size(value: &str) -> Result<usize, &'static str> {
-    let bytes = parse_size::parse_size(value).ok().and_then(|bytes| bytes.try_into().ok());
-    bytes.ok_or("a size, such as 16MiB")
-}
-
-fn switch(value: &str) -> Result<bool, &'static str> {
-    match value.to_ascii_lowercase().as_str() {
-        "" | "true" | "1" | "yes" | "on" => Ok(true),
-        "false" | "0" | "no" | "off" => Ok(false),
-        _ => Err("true or false"),
-    }
-}
-
-fn protocol(value: &str) -> Result<Protocol, &'static str> {
-    match value.to_ascii_lowercase().as_str() {
-        "2" | "resp2" => Ok(Protocol::Resp2),
-        "3" | "resp3" => Ok(Protocol::Resp3),
-        _ => Err("2 or 3"),
-    }
-}
-
 #[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::error::ErrorKind;
-
-    fn credentials(url: &str) -> (Option<String>, Option<String>) {
-        let config: Config = url.parse().unwrap();
-        (config.username, config.password.map(|secret| String::from_utf8(secret.0).unwrap()))
-    }
-
-    #[test]
-    fn hosts_ports_and_databases() {
-        for (url, address, database) in [
-            ("redis://localhost", "localhost:6379", 0),
-            (" VALKEY://cache_1.internal:7000/ \n", "cache_1.internal:7000", 0),
-            ("redis://[::1]:6380/3", "[::1]:6380", 3),
-            ("redis://10.0.0.1/?db=4", "10.0.0.1:6379", 4),
-        ] {
-            let config: Config = url.parse().unwrap();
-            assert_eq!((config.address.to_string().as_str(), config.database), (address, database));
-        }
-    }
-
-    #[test]
-    fn users_and_passwords() {
-        let some = |text: &str| Some(text.to_owned());
-        assert_eq!(credentials("redis://:p%40ss@h"), (None, some("p@ss")));
-        assert_eq!(credentials("redis://secret@h"), (None, some("secret")));
-        assert_eq!(credentials("redis://app:@h"), (some("app"), None));
-        assert_eq!(credentials("redis://app:p@s:s+w=%@h"), (some("app"), some("p@s:s+w=%")));
-        assert_eq!(
-            credentials("redis://h?username=app&password=a+b@c=="),
-            (some("app"), some("a+b@c=="))
-        );
-    }
-
-    #[test]
-    fn settings_carry_units() {
-        let config: Config =
-            "redis://h?timeout=1.5s&protocol=resp2&max_reply_size=2MiB&minimal_handshake"
-                .parse()
-                .unwrap();
-        assert_eq!(config.timeout, Duration::from_millis(1500));
-        assert_eq!(config.protocol, Protocol::Resp2);
-        assert_eq!(config.max_reply_size, 2 << 20);
-        assert!(config.minimal_handshake);
-    }
-
-    #[test]
-    fn a_bad_url_names_its_cause_and_never_its_password() {
-        for (url, cause) in [
-            ("localhost:6379", "must start with redis://"),
-            ("http://:hunter2@h", "must start with redis://"),
-            ("redis://", "host is missing"),
-            ("redis://::1", "brackets"),
-            ("redis://h:70000", "port"),
-            ("redis://:hunter2#x@h", "%23"),
-            ("redis://app:12#hunter2@h", "%23"),
-            ("redis://app:12/hunter2@h", "%2F"),
-            ("redis://app:12?hunter2@h", "%3F"),
-            ("redis://:hunter2@h?timeout=5", "with a unit"),
-            ("redis://:hunter2@h?timeuot=5s", "`timeuot`"),
-            ("redis://:hunter2@h?watch_pool=0", "watch_pool"),
-        ] {
-            let error = url.parse::<Config>().unwrap_err();
-            assert_eq!(error.kind(), ErrorKind::Config);
-            let text = error.to_string();
-            assert!(text.contains(cause) && !text.contains("hunter2"), "{url}: {text}");
-        }
-    }
-}
+mod tests;

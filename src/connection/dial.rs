@@ -1,7 +1,7 @@
 //! Opens sockets to one server.
 
 use super::{
-    handshake::{self, Greeting, Style},
+    handshake::{self, Greeting, Mode, Role, Style},
     inbound::Inbound,
     shutdown::Shutdown,
 };
@@ -35,6 +35,9 @@ pub(crate) struct Socket {
     pub(super) stream: Stream,
     pub(super) inbound: Inbound,
     pub(crate) is_resp3: bool,
+    /// What HELLO reported, if the server answered it.
+    pub(crate) mode: Option<Mode>,
+    pub(crate) role: Option<Role>,
 }
 
 pub(crate) struct Dialer {
@@ -87,11 +90,13 @@ impl Dialer {
             let (mut stream, mut inbound) = (self.open_stream().await?, Inbound::default());
             let greeting = handshake::greet(&mut stream, &mut inbound, &self.config, style);
             let greeting = timeout(self.config.connect_timeout, greeting).await;
-            if let Some(Greeting { is_resp3, answered_hello }) = greeting.map_err(|_| {
-                Error::connection("the server did not answer the handshake in time")
-            })?? {
+            if let Some(Greeting { is_resp3, answered_hello, mode, role }) =
+                greeting.map_err(|_| {
+                    Error::connection("the server did not answer the handshake in time")
+                })??
+            {
                 self.has_answered_hello.store(answered_hello, Ordering::Relaxed);
-                return Ok(Socket { stream, inbound, is_resp3 });
+                return Ok(Socket { stream, inbound, is_resp3, mode, role });
             }
         }
         Err(Error::connection("the server hung up during the handshake (does it expect TLS?)"))
@@ -99,7 +104,13 @@ impl Dialer {
 
     /// Resolves the name anew, and tries each of its addresses.
     async fn open_stream(&self) -> Result<Stream> {
-        let lookup = tokio::net::lookup_host((self.address.host.as_str(), self.address.port));
+        #[cfg(unix)]
+        if let Address::Unix(path) = &self.address {
+            let stream = within(self.config.connect_timeout, tokio::net::UnixStream::connect(path));
+            let failed = |cause| Error::connection("the socket did not open").with_source(cause);
+            return Ok(Box::pin(stream.await.map_err(failed)?));
+        }
+        let lookup = tokio::net::lookup_host((self.address.host(), self.address.port()));
         let unresolved = |cause| Error::connection("the name does not resolve").with_source(cause);
         let mut failure = unresolved(io::ErrorKind::NotFound.into());
         for address in within(self.config.timeout, lookup).await.map_err(unresolved)? {

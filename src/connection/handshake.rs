@@ -1,11 +1,11 @@
 //! Protocol, credentials and database. Each step is awaited: whatever is pipelined behind a failed
 //! one would still run, as the wrong user or in the wrong database.
 
-use super::{dial::Stream, inbound::Inbound};
+use super::{call::Answer, dial::Stream, inbound::Inbound};
 use crate::{
-    config::{Config, Protocol},
+    config::{Config, Peer, Protocol},
     error::{Error, ErrorKind, Result},
-    resp::Encoder,
+    resp::{Cursor, Encoder},
 };
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
@@ -19,9 +19,45 @@ pub(super) enum Style {
     Minimal,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Mode {
+    Standalone,
+    Cluster,
+    Sentinel,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    Primary,
+    Replica,
+}
+
+#[derive(Default)]
 pub(super) struct Greeting {
     pub(super) is_resp3: bool,
     pub(super) answered_hello: bool,
+    pub(super) mode: Option<Mode>,
+    pub(super) role: Option<Role>,
+}
+
+impl Greeting {
+    /// Takes what it knows from the reply to HELLO.
+    fn read(&mut self, hello: &Answer) -> Result<()> {
+        let mut cursor = Cursor::over(&hello.frames);
+        let mut fields = cursor.reply()?.items()?;
+        while !fields.is_empty() {
+            let name = fields.next_reply()?.bytes()?.to_vec();
+            match (&name[..], fields.next_reply()?.bytes().unwrap_or_default()) {
+                (b"mode", b"standalone") => self.mode = Some(Mode::Standalone),
+                (b"mode", b"cluster") => self.mode = Some(Mode::Cluster),
+                (b"mode", b"sentinel") => self.mode = Some(Mode::Sentinel),
+                (b"role", b"master" | b"primary") => self.role = Some(Role::Primary),
+                (b"role", b"replica" | b"slave") => self.role = Some(Role::Replica),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
 }
 
 /// Why a step did not succeed.
@@ -58,9 +94,23 @@ struct Handshake<'a> {
 
 impl Handshake<'_> {
     async fn run(&mut self, style: Style) -> Result<Greeting, Setback> {
-        let answered_hello = style == Style::Hello && self.hello().await?;
-        if !answered_hello {
-            self.authenticate(style).await?;
+        let hello = if style == Style::Hello { self.hello().await? } else { None };
+        let answered_hello = hello.is_some();
+        let is_resp3 = answered_hello && self.config.protocol == Protocol::Resp3;
+        let mut greeting = Greeting { is_resp3, answered_hello, ..Greeting::default() };
+        match hello {
+            // A proxy may say less about itself, or something else.
+            Some(hello) => drop(greeting.read(&hello)),
+            None => self.authenticate(style).await?,
+        }
+        if self.config.peer == Peer::Primary && greeting.role == Some(Role::Replica) {
+            return Err(Setback::Fatal(Error::connection("the server is a replica")));
+        }
+        if self.config.peer == Peer::ClusterReplica {
+            let allowed = self.ask(Encoder::of([&b"READONLY"[..]])).await;
+            allowed.map_err(|setback| {
+                setback.fatal(ErrorKind::Config, "the replica refused READONLY")
+            })?;
         }
         if self.config.database != 0 {
             let database = self.config.database.to_string();
@@ -73,14 +123,11 @@ impl Handshake<'_> {
         {
             optional(self.ask(Encoder::of([b"CLIENT", &b"SETNAME"[..], name.as_bytes()])).await)?;
         }
-        Ok(Greeting {
-            is_resp3: answered_hello && self.config.protocol == Protocol::Resp3,
-            answered_hello,
-        })
+        Ok(greeting)
     }
 
-    /// Returns false if the server does not take HELLO as we sent it.
-    async fn hello(&mut self) -> Result<bool, Setback> {
+    /// Returns `None` if the server does not take HELLO as we sent it.
+    async fn hello(&mut self) -> Result<Option<Answer>, Setback> {
         let version = if self.config.protocol == Protocol::Resp3 { b"3" } else { b"2" };
         let mut hello = Encoder::of([&b"HELLO"[..], version]);
         if self.has_credentials() {
@@ -97,8 +144,8 @@ impl Handshake<'_> {
             Err(Setback::Refused(error)) if error.code() == Some("WRONGPASS") => {
                 Err(Setback::Fatal(error))
             }
-            Err(Setback::Refused(_)) => Ok(false),
-            other => other.map(|()| true),
+            Err(Setback::Refused(_)) => Ok(None),
+            other => other.map(Some),
         }
     }
 
@@ -107,7 +154,7 @@ impl Handshake<'_> {
             let mut auth = Encoder::of([&b"AUTH"[..]]);
             self.config.username.iter().for_each(|username| auth.args(username));
             auth.push(self.password());
-            self.ask(auth).await.map_err(|setback| {
+            self.ask(auth).await.map(drop).map_err(|setback| {
                 setback.fatal(ErrorKind::Auth, "the server refused the credentials")
             })
         } else if style == Style::Minimal {
@@ -126,7 +173,7 @@ impl Handshake<'_> {
         self.config.password.as_ref().map_or(&[], |secret| &secret.0)
     }
 
-    async fn ask(&mut self, command: Encoder) -> Result<(), Setback> {
+    async fn ask(&mut self, command: Encoder) -> Result<Answer, Setback> {
         // A failed write is not the last word: a full server says why before it closes.
         let _ = self.stream.write_all(command.wire()).await;
         let _ = self.stream.flush().await;
@@ -141,7 +188,8 @@ impl Handshake<'_> {
                 return Err(Setback::HungUp);
             }
         }
-        self.inbound.take_answer().parse().map_err(|error| match error.code() {
+        let answer = self.inbound.take_answer();
+        answer.parse().map(|()| answer).map_err(|error| match error.code() {
             Some("DENIED") => Setback::Fatal(error.with_kind(ErrorKind::Auth)),
             _ if is_full(&error) => Setback::Fatal(error.with_kind(ErrorKind::Connection)),
             _ => Setback::Refused(error),
@@ -163,9 +211,9 @@ impl Setback {
 }
 
 /// A step whose refusal matters only if it asks for credentials.
-fn optional(step: Result<(), Setback>) -> Result<(), Setback> {
+fn optional(step: Result<Answer, Setback>) -> Result<(), Setback> {
     match step {
         Err(Setback::Refused(error)) if error.kind() != ErrorKind::Auth => Ok(()),
-        other => other,
+        other => other.map(drop),
     }
 }

@@ -17,7 +17,7 @@ mod shutdown;
 pub(crate) use call::{Answer, Expect, Pending, Request};
 pub(crate) use clock::{Backoff, Deadline, after};
 pub(crate) use dial::{Dialer, Socket};
-pub(crate) use handshake::is_full;
+pub(crate) use handshake::{Mode, Role, is_full};
 pub(crate) use notice::{Listener, Notice};
 pub(crate) use shutdown::{Hold, Shutdown};
 
