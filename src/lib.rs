@@ -21,6 +21,9 @@ mod exec;
 
 mod command;
 
+mod pubsub;
+mod watch;
+
 mod client;
 
 #[cfg(feature = "testing")]
@@ -32,4 +35,6 @@ pub use command::{Batch, Cmd, Raw, Script};
 pub use config::{Config, IntoConfig, Protocol, Tls};
 pub use convert::{Arg, ArgWriter, Args, ArgsWriter, FromReply, Written};
 pub use error::{Error, ErrorKind, Result};
+pub use pubsub::{Event, Gap, Message, Subscription};
 pub use resp::{Items, Reply, Value};
+pub use watch::{Commit, Watch};

@@ -9,6 +9,8 @@ mod scripting;
 mod server;
 mod sorted_set;
 mod string;
+mod subscribe;
+mod watch;
 
 pub use generic::{Sort, Ttl};
 pub use list::End;
@@ -21,6 +23,8 @@ use crate::{
     convert::FromReply,
     error::Result,
     exec::{Command, Handle, Spec, within},
+    pubsub::Hub,
+    watch::Turns,
 };
 use std::{fmt, sync::Arc, time::Duration};
 
@@ -37,7 +41,10 @@ pub struct Client {
 
 /// What the features that outlast one call keep for each client.
 #[derive(Default)]
-struct Services {}
+struct Services {
+    hub: Arc<Hub>,
+    turns: Arc<Turns>,
+}
 
 impl Client {
     /// Connects now, so that a wrong address or password is an error here.
@@ -77,6 +84,7 @@ impl Client {
     ///
     /// Subscriptions end. Blocked and later calls fail with [`Closed`](crate::ErrorKind::Closed).
     pub async fn close(&self) {
+        self.services.hub.close();
         self.handle.core.close().await;
     }
 

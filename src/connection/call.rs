@@ -4,7 +4,7 @@
 use super::clock::Deadline;
 use crate::{
     error::{Error, Result},
-    resp::{Buffer, Cursor, Encoder},
+    resp::{Buffer, Cursor, Encoder, frames},
 };
 use parking_lot::Mutex;
 use std::{
@@ -58,6 +58,11 @@ pub(crate) struct Answer {
 }
 
 impl Answer {
+    /// Whether the last frame is nil.
+    pub(crate) fn ends_in_nil(&self) -> bool {
+        matches!(frames(&self.frames).last(), Some(b"_\r\n" | b"*-1\r\n" | b"$-1\r\n"))
+    }
+
     /// Converts the first frame.
     pub(crate) fn parse<T: crate::convert::FromReply>(&self) -> Result<T> {
         Cursor::over(&self.frames).reply()?.parse()

@@ -84,6 +84,12 @@ impl<'a> Part<'a> {
         }
     }
 
+    /// Puts ASKING in front of a request, which adds a frame to its answer.
+    pub(crate) fn asking_first(request: Request) -> Request {
+        let wire = Buffer::Heap([ASKING, &request.wire].concat());
+        Request { wire, replies: request.replies + 1, ..request }
+    }
+
     /// Runs of other commands, and each blocking pop by itself.
     pub(super) fn split_at_pops(self) -> impl Iterator<Item = Part<'a>> {
         let is_pop = |item: &Item| item.flags.contains(Flags::POPS | Flags::BLOCKS);

@@ -38,6 +38,13 @@ impl Buffer {
         self.clone()
     }
 
+    pub(crate) fn without_first(&self, count: usize) -> Self {
+        match self {
+            Self::Shared(bytes) => Self::Shared(bytes.slice(count.min(bytes.len())..)),
+            _ => Self::copy_of(self.get(count..).unwrap_or_default()),
+        }
+    }
+
     /// Moves the bytes to a vector of their own, with room for `more`.
     pub(super) fn spill(&mut self, more: usize) -> Vec<u8> {
         let mut spilled = match self {

@@ -104,6 +104,12 @@ impl<'a> Cursor<'a> {
         Items { input, owner: *owner, position, left: count, outer: 0, depth: 0 }
     }
 
+    /// The whole input as one string, instead of as frames.
+    pub(crate) fn string(&mut self) -> Reply<'_> {
+        let Self { input, owner, position } = self;
+        Reply { token: Token::Bytes(input), input, owner: *owner, position, depth: 0 }
+    }
+
     /// The first frame.
     #[inline]
     pub(crate) fn reply(&mut self) -> Result<Reply<'_>> {
