@@ -1,4 +1,4 @@
-//! An async client for Redis and Valkey.
+#![doc = include_str!("../README.md")]
 #![deny(clippy::expect_used, clippy::indexing_slicing, clippy::panic, clippy::unwrap_used)]
 #![allow(dead_code, unused_imports)]
 
@@ -38,3 +38,10 @@ pub use error::{Error, ErrorKind, Result};
 pub use pubsub::{Event, Gap, Message, Subscription};
 pub use resp::{Items, Reply, Value};
 pub use watch::{Commit, Watch};
+
+/// Compiles the Rust snippets of the manual.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../docs/failures.md")]
+    struct Failures;
+}
