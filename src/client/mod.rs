@@ -1,20 +1,27 @@
 //! The client, and its commands in one file for each family.
 
 mod batch;
+mod counter;
 mod generic;
 mod hash;
+mod lcs;
+mod lifetime;
 mod list;
 mod scan;
 mod scripting;
 mod server;
+mod sort;
 mod sorted_set;
 mod string;
 mod subscribe;
 mod watch;
 
-pub use generic::{Sort, Ttl};
+pub mod options;
+pub mod replies;
+
+pub use lifetime::Ttl;
 pub use list::End;
-pub use sorted_set::ZRange;
+pub use sort::Sort;
 pub use string::Set;
 
 use crate::{

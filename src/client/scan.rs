@@ -1,57 +1,205 @@
-//! Iteration over keys.
+//! Iteration over keys, and over the contents of one key.
 
-use super::Client;
+use super::{Client, generic::KeyType};
 use crate::{
-    convert::{Arg, FromReply},
+    command::Cmd,
+    convert::{Arg, Args, FromReply, signed},
     error::Result,
-    exec::spec,
-    resp::{Encoder, Reply},
+    exec::{Command, Spec, name_of, spec},
+    node::Node,
+    resp::{KeyMarks, Reply},
 };
 use bytes::Bytes;
 use futures::{
-    StreamExt,
+    Stream, StreamExt,
     stream::{self, BoxStream},
 };
+use std::{
+    fmt,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll},
+};
 
-/// How many keys the server looks at for one page.
+/// How many elements the server looks at for one page, unless told otherwise.
 const PAGE: u32 = 1000;
 
+/// The cursor that starts a scan, and that ends it.
+const START: Bytes = Bytes::from_static(b"0");
+
 impl Client {
-    /// The keys that match a glob pattern.
-    ///
-    /// As with SCAN itself, a key can come more than once, and one that is added or removed meanwhile
-    /// may or may not come. A key that does not convert is an error item, and the scan goes on. A page
-    /// that cannot be fetched is an error item too, and the last.
+    /// The keys that match a glob pattern, with the guarantees of a [`Scan`].
+    /// [`scan_keys`](Self::scan_keys) has more options.
     pub fn scan<K: FromReply>(&self, pattern: impl Arg) -> BoxStream<'static, Result<K>> {
-        let pattern = match Encoder::to_names(&pattern) {
-            Ok(pattern) => pattern,
-            Err(error) => return stream::iter([Err(error)]).boxed(),
-        };
-        let start = Some((self.clone(), pattern, Bytes::from_static(b"0")));
-        let pages = stream::unfold(start, |state| async move {
-            let (client, pattern, cursor) = state?;
-            let page = client
-                .call_with(spec!("SCAN"), page, |c| {
-                    c.arg((cursor, "MATCH", &pattern, "COUNT", PAGE))
-                })
-                .await;
-            Some(match page {
-                Ok((cursor, keys)) => (keys, (cursor != "0").then_some((client, pattern, cursor))),
-                Err(error) => (vec![Err(error)], None),
-            })
-        });
-        pages.flat_map(stream::iter).boxed()
+        self.scan_keys().matching(pattern).boxed()
+    }
+
+    /// Every key.
+    pub fn scan_keys<K: FromReply>(&self) -> KeyScan<K> {
+        KeyScan(self.scan_of(spec!("SCAN"), &()))
+    }
+
+    /// The fields of a hash, with their values.
+    pub fn hscan<F: FromReply, V: FromReply>(&self, key: impl Arg) -> Scan<(F, V)> {
+        self.scan_of(spec!("HSCAN"), &key)
+    }
+
+    /// The fields of a hash, without their values. Redis 7.4, Valkey 8.
+    #[doc(alias = "NOVALUES")]
+    pub fn hscan_fields<F: FromReply>(&self, key: impl Arg) -> Scan<F> {
+        self.scan_of(spec!("HSCAN"), &key).option(&"NOVALUES")
+    }
+
+    /// The members of a set.
+    pub fn sscan<V: FromReply>(&self, key: impl Arg) -> Scan<V> {
+        self.scan_of(spec!("SSCAN"), &key)
+    }
+
+    /// The members of a sorted set, with their scores, in no order.
+    pub fn zscan<V: FromReply>(&self, key: impl Arg) -> Scan<(V, f64)> {
+        self.scan_of(spec!("ZSCAN"), &key)
+    }
+
+    /// The members of a sorted set, without their scores. Valkey 8.
+    #[doc(alias = "NOSCORES")]
+    pub fn zscan_members<V: FromReply>(&self, key: impl Arg) -> Scan<V> {
+        self.scan_of(spec!("ZSCAN"), &key).option(&"NOSCORES")
+    }
+
+    fn scan_of<T>(&self, spec: &Spec, key: &dyn Args) -> Scan<T> {
+        let mut command = Command::new(spec);
+        command.encoder.marked(KeyMarks::All, key);
+        // Of two counts the server takes the last.
+        command.options_here().arg((START, "COUNT", PAGE));
+        Scan { pager: Pager { client: self.clone(), command }, items: None }
     }
 }
 
-fn page<K: FromReply>(reply: Reply<'_>) -> Result<(Bytes, Vec<Result<K>>)> {
+/// A stream that fetches a page at a time, from [`Client::hscan`], [`sscan`](Client::sscan) or
+/// [`zscan`](Client::zscan).
+///
+/// An element that is there throughout comes at least once, and can come more often. One that is added
+/// or removed meanwhile may or may not come. An element that does not convert is an error item, and
+/// the scan goes on. A page that cannot be fetched is an error item too, and the last.
+///
+/// Setting an option starts the scan over.
+#[must_use = "a scan does nothing until it is polled"]
+pub struct Scan<T> {
+    pager: Pager,
+    items: Option<BoxStream<'static, Result<T>>>,
+}
+
+impl<T> Scan<T> {
+    /// Keeps the fields or members that match a glob pattern.
+    pub fn matching(self, pattern: impl Arg) -> Self {
+        self.option(&("MATCH", pattern))
+    }
+
+    /// About how many elements the server looks at for one page: 1000 by default, and at least 1.
+    #[doc(alias = "COUNT")]
+    pub fn page_size(self, elements: u64) -> Self {
+        // The server multiplies it by ten.
+        self.option(&("COUNT", signed(elements).clamp(1, i32::MAX.into())))
+    }
+
+    fn option(mut self, option: &dyn Args) -> Self {
+        self.pager.command.encoder.args(option);
+        Self { items: None, ..self }
+    }
+}
+
+impl<T: FromReply> Stream for Scan<T> {
+    type Item = Result<T>;
+
+    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<T>>> {
+        let Self { pager, items } = self.get_mut();
+        items.get_or_insert_with(|| pager.clone().items()).poll_next_unpin(cx)
+    }
+}
+
+impl<T> fmt::Debug for Scan<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Scan").finish_non_exhaustive()
+    }
+}
+
+/// A [`Scan`] of the keys, from [`Client::scan_keys`].
+#[must_use = "a scan does nothing until it is polled"]
+#[derive(Debug)]
+pub struct KeyScan<K>(Scan<K>);
+
+impl<K> KeyScan<K> {
+    /// Keeps the keys that match a glob pattern.
+    pub fn matching(self, pattern: impl Arg) -> Self {
+        Self(self.0.matching(pattern))
+    }
+
+    /// Keeps the keys of one type.
+    pub fn of_type(self, key_type: KeyType) -> Self {
+        Self(self.0.option(&("TYPE", key_type)))
+    }
+
+    /// See [`Scan::page_size`].
+    pub fn page_size(self, keys: u64) -> Self {
+        Self(self.0.page_size(keys))
+    }
+}
+
+impl<K: FromReply> Stream for KeyScan<K> {
+    type Item = Result<K>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<K>>> {
+        self.0.poll_next_unpin(cx)
+    }
+}
+
+/// The request for a first page.
+#[derive(Clone)]
+struct Pager {
+    client: Client,
+    command: Command,
+}
+
+impl Pager {
+    fn items<T: FromReply>(self) -> BoxStream<'static, Result<T>> {
+        let pages = stream::unfold(Some((self.server(), START, self)), |state| async move {
+            let (server, cursor, pager) = state?;
+            let (next, items) = match pager.page(cursor).await {
+                Ok(page) => page,
+                Err(error) => return Some((vec![Err(error)], None)),
+            };
+            // A cursor means nothing to another server, so a failover starts the scan over.
+            let now = pager.server();
+            let moved = !Arc::ptr_eq(&now, &server);
+            let next = if moved { Some(START) } else { (next != START).then_some(next) };
+            Some((items, next.map(|next| (now, next, pager))))
+        });
+        pages.flat_map(stream::iter).fuse().boxed()
+    }
+
+    async fn page<T: FromReply>(&self, cursor: Bytes) -> Result<(Bytes, Vec<Result<T>>)> {
+        let mut command = self.command.clone();
+        command.replace_after_options(&cursor);
+        let (next, items) = Cmd::new(&self.client.handle, command, read_page).await?;
+        let name = name_of(self.command.encoder.wire());
+        Ok((next, items.into_iter().map(|item| item.map_err(|e| e.with_command(&name))).collect()))
+    }
+
+    fn server(&self) -> Arc<Node> {
+        let table = self.client.handle.core.topology.table();
+        Arc::clone(table.primary(table.common_slot(self.command.encoder.keys()).ok().flatten()))
+    }
+}
+
+fn read_page<T: FromReply>(reply: Reply<'_>) -> Result<(Bytes, Vec<Result<T>>)> {
     let mut parts = reply.items()?;
     let cursor = parts.next_as()?;
-    let mut keys = parts.next_reply()?.items()?;
-    Ok((
-        cursor,
-        (0..keys.len())
-            .map(|_| keys.next_as().map_err(|error| error.with_command(b"SCAN")))
-            .collect(),
-    ))
+    let mut items = parts.next_reply()?.items()?;
+    let page = (0..items.len().div_ceil(T::WIDTH)).map(|_| {
+        let rest = items.len().saturating_sub(T::WIDTH);
+        let item = T::from_flat(&mut items);
+        items.skip(items.len().saturating_sub(rest));
+        item
+    });
+    Ok((cursor, page.collect()))
 }

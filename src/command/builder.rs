@@ -1,5 +1,22 @@
 //! Commands with options.
 
+use super::Cmd;
+use crate::{convert::Args, exec::Choice};
+
+impl<T> Cmd<'_, T> {
+    /// Adds an option.
+    #[inline]
+    pub(crate) fn option(self, option: impl Args) -> Self {
+        self.edit(|c| c.option(option))
+    }
+
+    /// Adds an option that excludes the others of its kind.
+    #[inline]
+    pub(crate) fn choose(self, choice: Choice, option: impl Args) -> Self {
+        self.edit(|c| c.choose(choice).option(option))
+    }
+}
+
 /// Declares a command with options: a wrapper around `Cmd` that is a future and a batch just like it.
 macro_rules! builder {
     ($(#[$doc:meta])+ $name:ident) => {

@@ -59,6 +59,35 @@ impl Reply<'_> {
     pub fn parse<T: FromReply>(self) -> Result<T> {
         T::from_reply(self)
     }
+
+    /// Visits the names and values of a record, which is a map or a flat list.
+    pub(crate) fn each_field(
+        self,
+        visit: &mut dyn FnMut(&str, Reply<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let mut items = self.items()?;
+        while !items.is_empty() {
+            let name = items.next_reply()?.str()?.to_owned();
+            visit(&name, items.next_reply()?)?;
+        }
+        Ok(())
+    }
+
+    /// A list, for the commands that answer nil instead of an empty one.
+    pub(crate) fn list_or_nil<T: FromReply>(self) -> Result<Vec<T>> {
+        self.parse().map(Option::unwrap_or_default)
+    }
+
+    /// Each element of a list, read in a way of its own.
+    pub(crate) fn each<T>(self, read: fn(Reply<'_>) -> Result<T>) -> Result<Vec<T>> {
+        let mut items = self.items()?;
+        (0..items.len()).map(|_| read(items.next_reply()?)).collect()
+    }
+
+    /// A number that is negative where there is none.
+    pub(crate) fn unless_negative(self) -> Result<Option<u64>> {
+        Ok(u64::try_from(self.parse::<i64>()?).ok())
+    }
 }
 
 impl Items<'_> {

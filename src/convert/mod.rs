@@ -3,12 +3,20 @@
 mod arg;
 mod args;
 mod from_reply;
+mod interval;
 mod time;
 
 pub use arg::{Arg, ArgWriter, Written};
 pub use args::{Args, ArgsWriter};
 pub use from_reply::FromReply;
-pub(crate) use time::{millis, seconds};
+pub use interval::Interval;
+pub(crate) use interval::Notation;
+pub(crate) use time::{millis, seconds, timeout_millis, unix_millis, whole_seconds};
+
+/// A count as the server takes it. More than it can count means all there is.
+pub(crate) fn signed(count: u64) -> i64 {
+    i64::try_from(count).unwrap_or(i64::MAX)
+}
 
 /// Calls a macro once for each size of tuple, with a type name and an index for each field.
 macro_rules! for_each_tuple {

@@ -6,7 +6,7 @@ use crate::{
     error::{Error, Result},
     resp::{Encoder, KeyMarks, arguments},
 };
-use std::{borrow::Cow, sync::Arc};
+use std::{borrow::Cow, ops::Range, sync::Arc};
 
 /// A script's source and digest.
 pub(crate) struct ScriptBody {
@@ -29,6 +29,7 @@ impl ScriptBody {
 pub(crate) enum Local {
     Zero,
     EmptyList,
+    Nil,
     Ok,
 }
 
@@ -37,8 +38,53 @@ impl Local {
         match self {
             Self::Zero => b":0\r\n",
             Self::EmptyList => b"*0\r\n",
+            Self::Nil => b"_\r\n",
             Self::Ok => b"+OK\r\n",
         }
+    }
+}
+
+/// A set of options of which a command takes one at most.
+#[derive(Clone, Copy)]
+pub(crate) enum Choice {
+    Aggregate,
+    Comparison,
+    Condition,
+    Count,
+    Eviction,
+    FieldCondition,
+    Idempotence,
+    Lifetime,
+    Login,
+    Order,
+    Policy,
+    Range,
+    Shape,
+    Timeout,
+    Trim,
+}
+
+impl Choice {
+    #[cold]
+    fn conflict(self) -> Error {
+        let what = match self {
+            Self::Aggregate => "one way to combine scores",
+            Self::Comparison => "one of nx, gt and lt",
+            Self::Condition => "one condition",
+            Self::Count => "one count",
+            Self::Eviction => "one of an idle time and a frequency",
+            Self::FieldCondition => "one condition on its fields",
+            Self::Idempotence => "one of an id and an idempotence key",
+            Self::Lifetime => "one lifetime",
+            Self::Login => "one login",
+            Self::Order => "one order",
+            Self::Policy => "one policy",
+            Self::Range => "one range",
+            Self::Shape => "one shape of reply",
+            Self::Timeout => "one timeout",
+            Self::Trim => "one way to trim",
+        };
+        Error::usage(format!("two options exclude each other: the command takes only {what}"))
     }
 }
 
@@ -51,6 +97,10 @@ pub(crate) struct Command {
     pub(crate) local: Option<Local>,
     /// How many arguments the last call added.
     added: u32,
+    /// The argument in front of which options go, or 0 if they go last.
+    options_at: u16,
+    /// One bit for each [`Choice`] that has been made.
+    chosen: u16,
 }
 
 impl Command {
@@ -66,7 +116,7 @@ impl Command {
 
     #[inline]
     fn from_parts(encoder: Encoder, flags: Flags) -> Self {
-        Self { encoder, flags, script: None, local: None, added: 0 }
+        Self { encoder, flags, script: None, local: None, added: 0, options_at: 0, chosen: 0 }
     }
 
     /// An EVALSHA that falls back to the source. Its keys go in next, with `counted_keys`.
@@ -99,11 +149,82 @@ impl Command {
         self.add(KeyMarks::All, &keys)
     }
 
+    /// Arguments behind the number of `group`-sized groups that they make.
+    pub(crate) fn counted(&mut self, group: usize, marks: KeyMarks, args: &dyn Args) -> &mut Self {
+        let before = self.encoder.count();
+        self.encoder.counted(group, |encoder| encoder.marked(marks, args));
+        self.added = (self.encoder.count() - before).saturating_sub(1) as u32;
+        self
+    }
+
     /// Keys behind their number.
     pub(crate) fn counted_keys(&mut self, keys: impl Args) -> &mut Self {
-        let before = self.encoder.count();
-        self.encoder.counted(1, |encoder| encoder.marked(KeyMarks::All, &keys));
-        self.added = (self.encoder.count() - before).saturating_sub(1) as u32;
+        self.counted(1, KeyMarks::All, &keys)
+    }
+
+    /// Makes options go here, in front of the arguments that follow.
+    pub(crate) fn options_here(&mut self) -> &mut Self {
+        self.options_at = self.encoder.count() as u16;
+        self
+    }
+
+    /// Adds an option where the command takes them.
+    #[inline]
+    pub(crate) fn option(&mut self, option: impl Args) -> &mut Self {
+        if self.options_at == 0 { self.arg(option) } else { self.insert_option(&option) }
+    }
+
+    fn insert_option(&mut self, option: &dyn Args) -> &mut Self {
+        let (at, before) = (usize::from(self.options_at), self.encoder.count());
+        let added = self.splice(at..at, option).encoder.count().saturating_sub(before);
+        match u16::try_from(at + added) {
+            Ok(next) => self.options_at = next,
+            Err(_) => return self.reject("the command has too many options"),
+        }
+        self
+    }
+
+    /// Replaces the argument that follows the options.
+    pub(crate) fn replace_after_options(&mut self, with: &dyn Args) -> &mut Self {
+        let at = usize::from(self.options_at);
+        self.splice(at..at + 1, with)
+    }
+
+    /// Refuses the command if this choice has been made before.
+    #[inline]
+    pub(crate) fn choose(&mut self, choice: Choice) -> &mut Self {
+        let bit = 1 << choice as u16;
+        if self.chosen & bit != 0 {
+            self.encoder.reject(choice.conflict());
+        }
+        self.chosen |= bit;
+        self
+    }
+
+    /// The argument at a position, where the name is at 0. Empty past the end.
+    pub(crate) fn word(&self, position: usize) -> &[u8] {
+        arguments(self.encoder.wire()).nth(position).unwrap_or_default()
+    }
+
+    /// Encodes the command again, with others in place of the arguments at these positions.
+    pub(crate) fn splice(&mut self, positions: Range<usize>, with: &dyn Args) -> &mut Self {
+        if self.encoder.fault().is_some() {
+            return self;
+        }
+        let old = std::mem::replace(&mut self.encoder, Encoder::empty());
+        let mut keys = old.keys().peekable();
+        for (position, word) in arguments(old.wire()).enumerate() {
+            let is_key = keys.next_if(|key| std::ptr::eq(*key, word)).is_some();
+            if position == positions.start {
+                self.encoder.args(with);
+            }
+            if !positions.contains(&position) {
+                self.encoder.marked(if is_key { KeyMarks::All } else { KeyMarks::None }, &word);
+            }
+        }
+        if positions.start >= old.count() {
+            self.encoder.args(with);
+        }
         self
     }
 
@@ -120,6 +241,11 @@ impl Command {
         }
     }
 
+    /// The same for groups of three.
+    pub(crate) fn in_triples(&mut self, reason: &'static str) -> &mut Self {
+        if self.added.is_multiple_of(3) { self } else { self.reject(reason) }
+    }
+
     /// Whether the last call added no argument.
     pub(crate) fn added_nothing(&self) -> bool {
         self.added == 0 && self.encoder.fault().is_none()
@@ -127,7 +253,12 @@ impl Command {
 
     /// Settles the command here if the last call added no argument.
     pub(crate) fn or_settle(&mut self, reply: Local) -> &mut Self {
-        if self.added_nothing() {
+        self.settle_if(self.added_nothing(), reply)
+    }
+
+    /// Settles the command here if it asks for nothing. To the server, a count of 0 often means all.
+    pub(crate) fn settle_if(&mut self, asks_for_nothing: bool, reply: Local) -> &mut Self {
+        if asks_for_nothing {
             self.local = Some(reply);
         }
         self

@@ -14,7 +14,7 @@ mod run;
 
 pub(crate) use abandoned::{Abandoned, InFlight, Mark};
 pub(crate) use catalog::{Flags, Spec, name_of, spec};
-pub(crate) use command::{Command, Local, ScriptBody};
+pub(crate) use command::{Choice, Command, Local, ScriptBody};
 pub(crate) use handle::{Core, Handle};
 pub(crate) use part::Part;
 pub(crate) use plan::{Plan, PlanBuilder};
