@@ -7,6 +7,7 @@ mod conversions;
 mod deadlines;
 mod fixtures;
 mod raw_commands;
+mod repeated_cuts;
 mod replies;
 mod retries;
 mod scripts;

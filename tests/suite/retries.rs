@@ -1,16 +1,10 @@
 //! A write never runs twice, and `may_have_run` tells the truth.
 
-use crate::support::{Lab, eventually, fails, full_text, ms, poll_once, secs, soon};
-use futures::future::try_join_all;
+use crate::support::{Lab, eventually, fails, full_text, ms, poll_once, secs};
 use redlatch::{
     Client, ErrorKind, Script,
     testing::{Direction, Server},
 };
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering},
-};
-use tokio::time::sleep;
 
 static INCREMENT: Script = Script::new("return redis.call('INCR', KEYS[1])");
 
@@ -158,36 +152,29 @@ async fn a_write_that_times_out_in_flight_may_have_run() {
     assert_eq!(db.get("n").await.unwrap(), Some(1));
 }
 
-/// A lab whose server is loading its data set, which takes it about half a second.
-async fn loading() -> Lab {
-    let slow = Server::builder()
-        .arg("key-load-delay", 1_000)
-        .arg("loading-process-events-interval-bytes", 1_024);
-    let mut lab = Lab::with(slow).await;
-    lab.admin
-        .mset((0..400).map(|n| (n, format!("{:x}", fastrand::u128(..)))).collect::<Vec<_>>())
-        .await
-        .unwrap();
-    lab.run("SAVE").await;
-    lab.server.restart().await.unwrap();
-    lab
-}
-
 #[tokio::test]
 async fn commands_refused_by_a_loading_server_run_once_it_has_loaded() {
-    let lab = loading().await;
+    let mut lab =
+        Lab::with(Server::builder().arg("appendonly", "yes").arg("key-load-delay", 20)).await;
+    lab.admin.pipeline(vec![lab.admin.incr("loaded"); 40_000]).await.unwrap();
+    lab.server.restart().await.unwrap();
     let db = lab.connect("timeout=30s").await;
-    let (single, pipeline, transaction, script) = tokio::join!(
-        db.incr("a"),
-        db.pipeline([db.incr("b"), db.incr("b")]),
-        db.transaction([db.incr("c"), db.incr("c")]),
-        db.eval::<i64>(&INCREMENT, "d", ()),
+    let finish_loading = async {
+        let errors = || lab.admin.cmd::<String>("INFO errorstats");
+        eventually("a command is refused", async || errors().await.unwrap().contains("LOADING"))
+            .await;
+        // Only saves time, and Redis 6.2 refuses it.
+        lab.admin.cmd::<()>("CONFIG SET key-load-delay 0").await.ok();
+        Ok(())
+    };
+    let results = tokio::try_join!(
+        db.incr("loaded"),
+        db.pipeline([db.incr("a"), db.incr("a")]),
+        db.transaction([db.incr("b"), db.incr("b")]),
+        db.eval::<i64>(&INCREMENT, "c", ()),
+        finish_loading,
     );
-    assert_eq!(
-        (single.unwrap(), pipeline.unwrap(), transaction.unwrap(), script.unwrap()),
-        (1, [1, 2], [1, 2], 1)
-    );
-    assert!(db.exists(399).await.unwrap());
+    assert_eq!(results.unwrap(), (40_001, [1, 2], [1, 2], 1, ()));
 }
 
 /// Makes the server a replica of a primary that never answers, and keeps its clients connected.
@@ -213,15 +200,18 @@ async fn writes_follow_the_address_to_the_new_primary_after_a_failover() {
             "script" => db.eval(&INCREMENT, "n", ()),
             _ => dedicated.incr("n"),
         };
-        // An error from inside a script does not prove that nothing ran, so only the next call must work.
-        let written = match write.clone().await {
-            Err(error) if kind == "script" => {
-                assert!(error.to_string().contains("READONLY"), "{error}");
-                write.await
-            }
-            written => written,
-        };
-        assert_eq!(written.unwrap(), 1, "{kind}");
+        // An error from inside a script does not prove that nothing ran, so its caller has to repeat it.
+        eventually("the write succeeds", async || {
+            let refused = |error: &redlatch::Error| {
+                kind == "script" && error.to_string().contains("READONLY")
+            };
+            write
+                .clone()
+                .await
+                .inspect_err(|error| assert!(refused(error), "{kind}: {error}"))
+                .is_ok()
+        })
+        .await;
         assert_eq!(primary.admin.get("n").await.unwrap(), Some(1), "{kind}");
     }
 }
@@ -262,69 +252,4 @@ async fn a_refused_command_fails_if_a_later_one_on_its_key_has_run() {
     let error = fails(db.pipeline((db.incr("n"), db.get::<i64>("n"))).await, ErrorKind::Server);
     assert_eq!((error.code(), error.index()), (Some("READONLY"), Some(0)));
     assert!(!primary.admin.exists("n").await.unwrap());
-}
-
-#[derive(Default)]
-struct Tally {
-    done: Vec<String>,
-    unsure: Vec<String>,
-    denied: Vec<String>,
-}
-
-/// Every increment has a field of its own, so each call's claim is checked and errors cannot cancel out.
-async fn increment_until(stop: Arc<AtomicBool>, db: Client, task: u32) -> Tally {
-    let mut tally = Tally::default();
-    for call in (0..).take_while(|_| !stop.load(Ordering::Relaxed)) {
-        let field = format!("{task}:{call}");
-        // Some calls are in such a hurry that they run out of time before they are written.
-        let db = db.with_timeout(if task.is_multiple_of(4) { ms(2) } else { secs(30) });
-        let increment = db.hincrby("counts", &field, 1);
-        match if task.is_multiple_of(3) { db.transaction(increment) } else { increment }.await {
-            Ok(count) => {
-                assert_eq!(count, 1, "{field} ran twice");
-                tally.done.push(field);
-            }
-            Err(error) if error.may_have_run() => tally.unsure.push(field),
-            Err(_) => tally.denied.push(field),
-        }
-    }
-    tally
-}
-
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-async fn no_write_runs_twice_while_the_connection_is_cut_every_50_ms() {
-    let lab = Lab::start().await;
-    let db = lab.connect("").await;
-    lab.relay.delay(ms(1));
-    let stop = Arc::new(AtomicBool::new(false));
-    let tasks: Vec<_> =
-        (0..64).map(|task| tokio::spawn(increment_until(stop.clone(), db.clone(), task))).collect();
-    eventually("30 connections have been cut", async || {
-        sleep(ms(45)).await;
-        lab.relay.cut();
-        lab.relay.total_links() >= 30
-    })
-    .await;
-    stop.store(true, Ordering::Relaxed);
-    let tallies = soon(try_join_all(tasks)).await.unwrap();
-    db.ping().await.unwrap();
-
-    let counts: std::collections::HashMap<String, i64> = lab.admin.hgetall("counts").await.unwrap();
-    assert!(counts.values().all(|&count| count == 1), "a write ran twice");
-    for tally in &tallies {
-        assert!(
-            tally.done.iter().all(|field| counts.contains_key(field)),
-            "an acknowledged write is missing"
-        );
-        assert!(
-            !tally.denied.iter().any(|field| counts.contains_key(field)),
-            "a write ran although its error denied it"
-        );
-    }
-    let total = |part: fn(&Tally) -> &Vec<String>| {
-        tallies.iter().map(|tally| part(tally).len()).sum::<usize>()
-    };
-    let (done, unsure, denied) = (total(|t| &t.done), total(|t| &t.unsure), total(|t| &t.denied));
-    println!("{done} done, {unsure} may have run, {denied} did not run, {} ran", counts.len());
-    assert!(done > 0 && unsure > 0);
 }
