@@ -178,7 +178,9 @@ impl Driver {
         self.write(cx, stream, now)?;
         self.keep_time(cx, now)?;
         match &self.session {
-            Some(session) if session.has_retired(now) => Err(Error::connection("it was retired")),
+            Some(session) if session.has_retired(now) => {
+                Err(Error::connection(session.why_retired))
+            }
             Some(session)
                 if self.order == Order::Finish
                     && self.queue.is_empty()

@@ -63,6 +63,7 @@ pub(super) struct Session {
     born: Instant,
     /// From then on no request starts on this socket.
     retire_at: Option<Instant>,
+    pub(super) why_retired: &'static str,
     /// Since when the socket has owed something and shown no life.
     quiet_since: Instant,
     pub(super) has_answered: bool,
@@ -90,6 +91,7 @@ impl Session {
             multi: Multi::Unproven,
             born: now,
             retire_at: max_age.map(|age| after(now, age)),
+            why_retired: "it reached its max_connection_age",
             quiet_since: now,
             has_answered: false,
         }
@@ -244,6 +246,7 @@ impl Session {
         if answer.has_errors && memchr::memmem::find(&answer.frames, b"-READONLY ").is_some() {
             let earliest = self.born + YOUNGEST_TO_RETIRE;
             self.retire_at = Some(self.retire_at.map_or(earliest, |at| at.min(earliest)));
+            self.why_retired = "the server answered READONLY";
         }
         if is_probe {
             return self.judge_probe(&answer, queue, now);
