@@ -237,8 +237,7 @@ async fn a_refused_command_is_retried_without_its_neighbours() {
     let primary = demote(&lab).await;
     lab.relay.redirect(primary.server.addr());
     lab.relay.record();
-    let batch =
-        (db.cmd::<u64>("PUBLISH news once"), db.incr("n"), db.get::<i64>("other"), db.incr("n"));
+    let batch = (db.publish("news", "once"), db.incr("n"), db.get::<i64>("other"), db.incr("n"));
     assert_eq!(db.pipeline(batch).await.unwrap(), (0, 1, None, 2));
     assert_eq!((lab.relay.times_sent("PUBLISH"), lab.relay.times_sent("other")), (1, 1));
 }

@@ -11,13 +11,14 @@
 //! | `REDIS_URL` | An existing server for [`client`] to use instead of starting one |
 
 mod environment;
+mod events;
 mod lab;
 mod scope;
 mod waiting;
 
 pub use environment::with_settings;
+pub use events::{next_gap, next_message, next_text};
 pub use lab::Lab;
-#[allow(unused_imports)]
 pub use scope::{Scope, client};
 pub use waiting::{eventually, ms, poll_once, secs, soon};
 
