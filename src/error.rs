@@ -44,6 +44,8 @@ pub enum ErrorKind {
     Conflict,
     /// The lock is no longer held.
     LockLost,
+    /// The primary applied the write, but not every replica confirmed it, so a failover could undo it.
+    NotReplicated,
     /// The call cannot mean what it says, and was not sent.
     Usage,
     /// The client has been closed.

@@ -21,6 +21,9 @@ mod exec;
 
 mod command;
 
+mod durable;
+
+mod lock;
 mod pubsub;
 mod watch;
 
@@ -29,12 +32,17 @@ mod client;
 #[cfg(feature = "testing")]
 pub mod testing;
 
+#[cfg(doctest)]
+#[doc = include_str!("../docs/locks.md")]
+struct LocksPage;
+
 pub use bytes::Bytes;
 pub use client::*;
 pub use command::{Batch, Cmd, Raw, Script};
 pub use config::{Config, IntoConfig, Protocol, Tls};
 pub use convert::{Arg, ArgWriter, Args, ArgsWriter, FromReply, Written};
 pub use error::{Error, ErrorKind, Result};
+pub use lock::{Lock, LockGuard, Safeguards};
 pub use pubsub::{Event, Gap, Message, Subscription};
 pub use resp::{Items, Reply, Value};
 pub use watch::{Commit, Watch};

@@ -7,6 +7,7 @@ mod hash;
 mod lcs;
 mod lifetime;
 mod list;
+mod lock;
 mod scan;
 mod scripting;
 mod server;
@@ -28,8 +29,10 @@ use crate::{
     command::{Cmd, Raw, Read},
     config::IntoConfig,
     convert::FromReply,
+    durable::Links,
     error::Result,
     exec::{Command, Handle, Spec, within},
+    lock::Locks,
     pubsub::Hub,
     watch::Turns,
 };
@@ -51,6 +54,8 @@ pub struct Client {
 struct Services {
     hub: Arc<Hub>,
     turns: Arc<Turns>,
+    links: Arc<Links>,
+    locks: Arc<Locks>,
 }
 
 impl Client {

@@ -74,6 +74,9 @@ pub struct Config {
     pub(crate) request_budget: usize,
     pub(crate) max_reply_size: usize,
     pub(crate) subscription_buffer: usize,
+    pub(crate) replicas: Option<usize>,
+    pub(crate) lock_restart_delay: Option<Duration>,
+    pub(crate) allow_eviction: bool,
 }
 
 /// A server has no more ports than this for one client address.
@@ -113,6 +116,9 @@ impl Config {
             request_budget: 16 << 20,
             max_reply_size: 1 << 30,
             subscription_buffer: 16 << 20,
+            replicas: None,
+            lock_restart_delay: None,
+            allow_eviction: false,
         }
     }
 
@@ -199,6 +205,23 @@ impl Config {
     /// Default: 16 MiB.
     pub fn subscription_buffer(self, bytes: usize) -> Self {
         Self { subscription_buffer: bytes, ..self }
+    }
+
+    /// How many replicas must confirm the writes of a lock or a stock. With 0, a failover can undo
+    /// them. Default: all that could be promoted.
+    pub fn replicas(self, replicas: usize) -> Self {
+        Self { replicas: Some(replicas), ..self }
+    }
+
+    /// How long a restarted server grants no lock, so that the holders it has forgotten time out
+    /// first. Zero accepts that risk. Default: the lock's ttl, but at most 30 s.
+    pub fn lock_restart_delay(self, delay: Duration) -> Self {
+        Self { lock_restart_delay: Some(delay), ..self }
+    }
+
+    /// Lets locks and stocks use a server that may evict their keys. Default: off.
+    pub fn allow_eviction(self, allow_eviction: bool) -> Self {
+        Self { allow_eviction, ..self }
     }
 
     pub(crate) fn validate(&self) -> Result<()> {

@@ -23,6 +23,9 @@ const PARAMETERS: &[(&str, Setter)] = &[
     ("request_budget", |config, value| Ok(config.request_budget(size(value)?))),
     ("max_reply_size", |config, value| Ok(config.max_reply_size(size(value)?))),
     ("subscription_buffer", |config, value| Ok(config.subscription_buffer(size(value)?))),
+    ("replicas", |config, value| Ok(config.replicas(number(value)?))),
+    ("lock_restart_delay", |config, value| Ok(config.lock_restart_delay(duration(value)?))),
+    ("allow_eviction", |config, value| Ok(config.allow_eviction(switch(value)?))),
     ("tls", |config, value| match (switch(value)?, config.tls.is_some()) {
         (false, true) => Err("true where the rest of the URL asks for TLS"),
         (false, false) => Ok(config),

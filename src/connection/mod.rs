@@ -46,11 +46,19 @@ impl Connection {
         dialer: &Arc<Dialer>,
         listener: Option<Box<dyn Listener>>,
     ) -> crate::error::Result<Self> {
-        let socket = dialer.dial().await?;
+        Ok(Self::over(dialer.dial().await?, dialer, listener))
+    }
+
+    /// The same for a socket that `dialer` has already opened.
+    pub(crate) fn over(
+        socket: Socket,
+        dialer: &Arc<Dialer>,
+        listener: Option<Box<dyn Listener>>,
+    ) -> Self {
         let connection = Self { inbox: Arc::default(), redial: None };
         connection.inbox.claim_driver();
         Driver::new(&connection.inbox, dialer, false, listener).spawn(Some(socket));
-        Ok(connection)
+        connection
     }
 
     /// Gives a persistent connection that has not been used yet its first socket.

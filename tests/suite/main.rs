@@ -10,6 +10,7 @@ mod conversions;
 mod deadlines;
 mod fixtures;
 mod lifecycle;
+mod lock;
 mod pubsub;
 mod pubsub_faults;
 mod purchases;

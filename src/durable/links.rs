@@ -1,0 +1,93 @@
+//! A client's links, one for each primary.
+
+use super::{Link, Time, failure_of, history::History, now};
+use crate::{
+    config::Address,
+    connection::Answer,
+    error::{Error, Result},
+    exec::{Command, Flags, Handle, Lane, Part, Plan, run, within},
+    node::Node,
+};
+use parking_lot::Mutex;
+use std::{collections::HashMap, sync::Arc, time::Duration};
+use tokio::time::Instant;
+
+/// For this long a failure to connect also answers those who ask next.
+const FAILURE_STANDS: Duration = Duration::from_millis(20);
+
+#[derive(Default)]
+pub(crate) struct Links {
+    endpoints: Mutex<HashMap<Address, Arc<Endpoint>>>,
+}
+
+#[derive(Default)]
+struct Endpoint {
+    history: Arc<Mutex<History>>,
+    /// It is fair, so requests keep their order while one caller connects or checks the server.
+    current: tokio::sync::Mutex<Current>,
+}
+
+#[derive(Default)]
+enum Current {
+    #[default]
+    Unopened,
+    Open(Arc<Link>),
+    Failed(Time, Error),
+}
+
+impl Links {
+    /// The link to a node, with recent facts about its server.
+    pub(crate) async fn to(&self, node: &Arc<Node>, deadline: Instant) -> Result<Arc<Link>> {
+        let endpoint = self.endpoint(&node.dialer.address);
+        let asked = now();
+        let link = async {
+            let mut current = endpoint.current.lock().await;
+            let link = match &*current {
+                Current::Open(link) if link.is_usable(node) => {
+                    link.refresh().await.map(|()| Arc::clone(link))
+                }
+                Current::Failed(at, error) if asked < *at + FAILURE_STANDS => {
+                    return Err(error.clone());
+                }
+                _ => Box::pin(Link::open(node, Arc::clone(&endpoint.history))).await.map(Arc::new),
+            };
+            // Whatever failed, it was none of the caller's requests.
+            let link = link.map_err(|error| error.with_may_have_run(false));
+            *current =
+                link.clone().map_or_else(|error| Current::Failed(now(), error), Current::Open);
+            link
+        };
+        within(deadline, "a connection", link).await
+    }
+
+    fn endpoint(&self, address: &Address) -> Arc<Endpoint> {
+        let mut endpoints = self.endpoints.lock();
+        match endpoints.get(address) {
+            Some(endpoint) => Arc::clone(endpoint),
+            None => Arc::clone(endpoints.entry(address.clone()).or_default()),
+        }
+    }
+
+    /// Runs a script on a server that will not evict its keys, and waits until the replicas have it.
+    ///
+    /// The script is sent again after any lost reply, so it must be idempotent. It must also write on
+    /// every run, because WAIT speaks only of the writes of its own connection.
+    pub(crate) async fn write(&self, handle: &Handle, mut script: Command) -> Result<Answer> {
+        script.flag(Flags::REPEATABLE).finish()?;
+        run(handle, &Plan::lone(&mut script), &Replicated(self), handle.deadline()).await
+    }
+}
+
+struct Replicated<'a>(&'a Links);
+
+impl Lane for Replicated<'_> {
+    async fn send(&self, node: &Arc<Node>, part: Part<'_>, deadline: Instant) -> Result<Answer> {
+        let link = self.0.to(node, deadline).await?;
+        link.refuse_eviction()?;
+        let answer = link.send(part, deadline).await?;
+        if failure_of(&answer).is_none() {
+            link.replicated_by(deadline).await?;
+        }
+        Ok(answer)
+    }
+}
