@@ -32,10 +32,6 @@ mod client;
 #[cfg(feature = "testing")]
 pub mod testing;
 
-#[cfg(doctest)]
-#[doc = include_str!("../docs/locks.md")]
-struct LocksPage;
-
 pub use bytes::Bytes;
 pub use client::*;
 pub use command::{Batch, Cmd, Raw, Script};
@@ -52,4 +48,6 @@ pub use watch::{Commit, Watch};
 mod manual {
     #[doc = include_str!("../docs/failures.md")]
     struct Failures;
+    #[doc = include_str!("../docs/locks.md")]
+    struct Locks;
 }

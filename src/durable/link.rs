@@ -194,9 +194,7 @@ impl Link {
             }
         };
         let outcome = timeout_at(deadline, waiting).await;
-        outcome.unwrap_or_else(|_| {
-            Err(failure.unwrap_or_else(|| shortfall("not all replicas".into())))
-        })
+        outcome.unwrap_or_else(|_| Err(failure.unwrap_or_else(unconfirmed)))
     }
 
     pub(crate) fn refuse_eviction(&self) -> Result<()> {
@@ -246,6 +244,10 @@ impl Link {
 /// The error that answered a call, which may have had ASKING in front of it.
 pub(crate) fn failure_of(answer: &Answer) -> Option<&[u8]> {
     answer.has_errors.then(|| error_line(frames(&answer.frames).last()?)).flatten()
+}
+
+pub(super) fn unconfirmed() -> Error {
+    shortfall("not all replicas".into())
 }
 
 fn shortfall(who: String) -> Error {

@@ -1,6 +1,6 @@
 //! A client's links, one for each primary.
 
-use super::{Link, Time, failure_of, history::History, now};
+use super::{Link, Time, failure_of, history::History, link::unconfirmed, now};
 use crate::{
     config::Address,
     connection::Answer,
@@ -72,21 +72,44 @@ impl Links {
     ///
     /// The script is sent again after any lost reply, so it must be idempotent. It must also write on
     /// every run, because WAIT speaks only of the writes of its own connection.
-    pub(crate) async fn write(&self, handle: &Handle, mut script: Command) -> Result<Answer> {
+    pub(crate) async fn write(
+        &self,
+        handle: &Handle,
+        mut script: Command,
+        deadline: Instant,
+        observer: &impl Observer,
+    ) -> Result<Answer> {
         script.flag(Flags::REPEATABLE).finish()?;
-        run(handle, &Plan::lone(&mut script), &Replicated(self), handle.deadline()).await
+        run(handle, &Plan::lone(&mut script), &Replicated { links: self, observer }, deadline).await
     }
 }
 
-struct Replicated<'a>(&'a Links);
+/// Follows a [`Links::write`] for callers that may stop waiting before it ends.
+pub(crate) trait Observer: Sync {
+    /// Called right before each attempt is queued. An error of any kind but `Connection` ends the write.
+    fn sending(&self) -> Result<()>;
 
-impl Lane for Replicated<'_> {
+    /// Hears of each failed attempt and error reply, and of the wait for replicas before it begins.
+    fn delayed(&self, why: &Error);
+}
+
+struct Replicated<'a, O> {
+    links: &'a Links,
+    observer: &'a O,
+}
+
+impl<O: Observer> Lane for Replicated<'_, O> {
     async fn send(&self, node: &Arc<Node>, part: Part<'_>, deadline: Instant) -> Result<Answer> {
-        let link = self.0.to(node, deadline).await?;
+        let delayed = |why: &Error| self.observer.delayed(why);
+        let link = self.links.to(node, deadline).await.inspect_err(delayed)?;
         link.refuse_eviction()?;
-        let answer = link.send(part, deadline).await?;
-        if failure_of(&answer).is_none() {
-            link.replicated_by(deadline).await?;
+        self.observer.sending()?;
+        let answer = link.send(part, deadline).await.inspect_err(delayed)?;
+        if let Some(line) = failure_of(&answer) {
+            delayed(&Error::from_server(line));
+        } else if link.required_replicas() > 0 {
+            delayed(&unconfirmed());
+            link.replicated_by(deadline).await.inspect_err(delayed)?;
         }
         Ok(answer)
     }

@@ -5,6 +5,7 @@
 
 mod channels;
 mod clock;
+mod companion;
 pub(crate) mod facts;
 pub(crate) mod history;
 mod link;
@@ -12,5 +13,6 @@ mod links;
 
 pub(crate) use channels::{Heard, Listening};
 pub(crate) use clock::{Time, now};
+pub(crate) use companion::companion;
 pub(crate) use link::{LONGEST_WAIT, Link, LinkId, failure_of};
-pub(crate) use links::Links;
+pub(crate) use links::{Links, Observer};

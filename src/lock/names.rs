@@ -2,17 +2,12 @@
 //!
 //! Every process that shares a lock must agree on these, so they are a frozen format.
 
-use std::sync::LazyLock;
-
 use bytes::Bytes;
-use redis_protocol::redis_keyslot;
 
 use super::protocol::{Mode, Request, Token};
-use crate::convert::millis;
+use crate::{convert::millis, durable};
 
 const COMPANION_MARK: &[u8] = b":~lk";
-const NO_STEERING: [u8; 4] = *b"@@@@";
-const SLOTS: usize = 16384;
 
 /// The names that one process uses for one lock.
 #[derive(Debug)]
@@ -27,9 +22,8 @@ pub(super) struct Names {
 impl Names {
     /// `nonce` must be random: it is what tells this process's tokens from all others.
     pub(super) fn new(lock: Bytes, nonce: u128) -> Self {
-        let slot = redis_keyslot(&lock);
-        let companion = steer([&lock, COMPANION_MARK].concat(), slot);
-        let channel = steer([&companion, format!(":{nonce:032x}").as_bytes()].concat(), slot);
+        let companion = durable::companion(&lock, COMPANION_MARK);
+        let channel = durable::companion(&companion, format!(":{nonce:032x}").as_bytes());
         let id = channel.iter().skip(companion.len() + 1).copied().map(char::from).collect();
         Self { lock, companion, channel, id }
     }
@@ -64,37 +58,10 @@ pub(super) fn is_companion(name: &[u8]) -> bool {
     })
 }
 
-/// Appends the four letters that put `name` in `slot`.
-///
-/// CRC16 is linear, so flipping bits in the last four bytes changes the slot by the slot of those
-/// bits alone. A name with a hash tag is in the right slot already and flips none.
-fn steer(mut name: Vec<u8>, slot: u16) -> Bytes {
-    static SMALLEST_FLIP: LazyLock<Vec<u16>> = LazyLock::new(|| {
-        let mut table = vec![0; SLOTS];
-        for flip in (0..=u16::MAX).rev() {
-            if let Some(cell) = table.get_mut(usize::from(redis_keyslot(&nibbles(flip)))) {
-                *cell = flip;
-            }
-        }
-        table
-    });
-    name.extend(NO_STEERING);
-    let distance = usize::from(slot ^ redis_keyslot(&name));
-    let flip = SMALLEST_FLIP.get(distance).copied().unwrap_or_default();
-    for (letter, nibble) in name.iter_mut().rev().zip(nibbles(flip).into_iter().rev()) {
-        *letter |= nibble;
-    }
-    name.into()
-}
-
-fn nibbles(value: u16) -> [u8; 4] {
-    let [high, low] = value.to_be_bytes();
-    [high >> 4, high & 0xF, low >> 4, low & 0xF]
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
+    use redis_protocol::redis_keyslot;
 
     use super::*;
 
@@ -111,13 +78,6 @@ mod tests {
             parse_grant(format!("{token} 1800000000000001").as_bytes()),
             Some((7, 1_800_000_000_000_001))
         );
-    }
-
-    #[test]
-    fn every_slot_can_be_reached() {
-        for slot in 0..16384 {
-            assert_eq!(redis_keyslot(&steer(b"name".to_vec(), slot)), slot);
-        }
     }
 
     proptest! {
