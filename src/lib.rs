@@ -32,10 +32,11 @@ mod client;
 #[cfg(feature = "testing")]
 pub mod testing;
 
+pub use async_trait::async_trait;
 pub use bytes::Bytes;
 pub use client::*;
 pub use command::{Batch, Cmd, Raw, Script};
-pub use config::{Config, IntoConfig, Protocol, Tls};
+pub use config::{BoxError, Config, Credentials, CredentialsProvider, IntoConfig, Protocol, Tls};
 pub use convert::{Arg, ArgWriter, Args, ArgsWriter, FromReply, Written};
 pub use error::{Error, ErrorKind, Result};
 pub use lock::{Lock, LockGuard, Safeguards};

@@ -1,6 +1,6 @@
 //! The settings for more than one server: seeds, sentinels, and announced addresses.
 
-use super::{Address, Config, Secret, Tls};
+use super::{Address, Config, CredentialsProvider, Provider, Secret, Tls};
 use crate::error::{Error, Result};
 use std::{fmt, sync::Arc};
 
@@ -20,6 +20,7 @@ pub(super) struct Sentinels {
     pub(super) service: Option<String>,
     username: Option<String>,
     password: Option<Secret>,
+    provider: Option<Provider>,
     /// Unless it is set, sentinels are reached as the servers are.
     pub(super) tls: Option<Option<Tls>>,
 }
@@ -68,6 +69,12 @@ impl Config {
         self
     }
 
+    /// Asks this provider for the credentials of the sentinels.
+    pub fn sentinel_credentials(mut self, provider: impl CredentialsProvider) -> Self {
+        self.sentinels.provider = Some(Provider(Arc::new(provider)));
+        self
+    }
+
     /// Other TLS settings for the sentinels, or `None` for plain TCP. Default: those of the servers.
     pub fn sentinel_tls(mut self, tls: impl Into<Option<Tls>>) -> Self {
         self.sentinels.tls = Some(tls.into());
@@ -110,19 +117,23 @@ impl Config {
     }
 
     pub(crate) fn for_sentinels(&self) -> Self {
-        let Sentinels { username, password, tls, .. } = self.sentinels.clone();
+        let Sentinels { username, password, provider, tls, .. } = self.sentinels.clone();
         let tls = tls.unwrap_or_else(|| self.tls.clone());
-        Self { username, password, tls, database: 0, ..self.for_peer(Peer::Sentinel) }
+        Self { username, password, provider, tls, database: 0, ..self.for_peer(Peer::Sentinel) }
     }
 
     pub(super) fn validate_deployment(&self) -> Result<()> {
         self.seeds().try_for_each(Address::validate)?;
-        let Sentinels { service, username, password, tls } = &self.sentinels;
+        let Sentinels { service, username, password, provider, tls } = &self.sentinels;
         match service.as_deref() {
             Some("") => Err(Error::config(
                 "the name of the service is missing, as in redis+sentinel://localhost:26379/mymaster",
             )),
-            None if username.is_some() || password.is_some() || tls.is_some() => {
+            None if username.is_some()
+                || password.is_some()
+                || provider.is_some()
+                || tls.is_some() =>
+            {
                 Err(Error::config(
                     "there are settings for sentinels but no service, as in \
                  redis+sentinel://localhost:26379/mymaster",

@@ -1,13 +1,17 @@
 //! Where to connect and how: a URL, or the same settings in code.
 
 mod address;
+mod credentials;
 mod deployment;
 mod parameters;
 mod tls;
 mod url;
 
 pub(crate) use address::Address;
+pub(crate) use credentials::Provider;
+pub use credentials::{BoxError, Credentials, CredentialsProvider};
 pub(crate) use deployment::Peer;
+pub(crate) use tls::Pem;
 pub use tls::Tls;
 
 use crate::error::{Error, Result};
@@ -24,7 +28,7 @@ pub enum Protocol {
 }
 
 /// Text that stays out of `Debug`.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, Default, PartialEq, Eq)]
 pub(crate) struct Secret(pub(crate) Vec<u8>);
 
 impl fmt::Debug for Secret {
@@ -61,6 +65,7 @@ pub struct Config {
     pub(crate) tls: Option<Tls>,
     pub(crate) username: Option<String>,
     pub(crate) password: Option<Secret>,
+    pub(crate) provider: Option<Provider>,
     pub(crate) database: u32,
     pub(crate) protocol: Protocol,
     pub(crate) client_name: Option<String>,
@@ -103,6 +108,7 @@ impl Config {
             tls: None,
             username: None,
             password: None,
+            provider: None,
             database: 0,
             protocol: Protocol::Resp3,
             client_name: None,
@@ -226,9 +232,7 @@ impl Config {
 
     pub(crate) fn validate(&self) -> Result<()> {
         self.validate_deployment()?;
-        if self.tls.is_some() || self.for_sentinels().tls.is_some() {
-            return Err(Error::config("TLS needs the `tls` feature of redlatch"));
-        }
+        self.tls.iter().chain(&self.for_sentinels().tls).try_for_each(Tls::validate)?;
         let zeros = [
             ("timeout", self.timeout.is_zero()),
             ("connect_timeout", self.connect_timeout.is_zero()),

@@ -96,8 +96,26 @@ pub(super) fn always_verified() -> Error {
 
 /// Applies the settings. Those of sentinels come last, because their TLS starts from the servers'.
 pub(super) fn apply(config: Config, mut settings: Vec<(&str, String)>) -> Result<Config> {
+    // What looks like a name may be the rest of a password with an unescaped `&` or `?`.
+    let mut may_be_secret = settings.iter().any(|(_, value)| value.contains('@'));
+    for (name, _) in &settings {
+        let setting = find(ALIASES, name).unwrap_or(name);
+        if find(PARAMETERS, setting).is_none() && find(VERIFICATION, name).is_none() {
+            return Err(unknown((!may_be_secret).then_some(name)));
+        }
+        may_be_secret |= setting.to_ascii_lowercase().ends_with("password");
+    }
     settings.sort_by_key(|(name, _)| name.to_ascii_lowercase().starts_with("sentinel"));
     settings.iter().try_fold(config, |config, (name, value)| set(config, name, value))
+}
+
+fn unknown(name: Option<&str>) -> Error {
+    let known: Vec<&str> = PARAMETERS.iter().map(|(known, _)| *known).collect();
+    let which = match name {
+        Some(name) => format!("`{name}`"),
+        None => "(in a password, write & as %26 and ? as %3F)".to_owned(),
+    };
+    Error::config(format!("unknown URL parameter {which}; there are: {}", known.join(", ")))
 }
 
 pub(super) fn names_service(name: &str) -> bool {
@@ -109,13 +127,8 @@ fn set(config: Config, name: &str, value: &str) -> Result<Config> {
         let verifies = verifying.iter().any(|word| word.eq_ignore_ascii_case(value));
         return if verifies { Ok(config) } else { Err(always_verified()) };
     }
-    let Some(setter) = find(PARAMETERS, find(ALIASES, name).unwrap_or(name)) else {
-        let known: Vec<&str> = PARAMETERS.iter().map(|(known, _)| *known).collect();
-        return Err(Error::config(format!(
-            "unknown URL parameter `{name}`; there are: {}",
-            known.join(", ")
-        )));
-    };
+    let setter =
+        find(PARAMETERS, find(ALIASES, name).unwrap_or(name)).ok_or_else(|| unknown(None))?;
     setter(config, value)
         .map_err(|wanted| Error::config(format!("the URL parameter `{name}` must be {wanted}")))
 }

@@ -1,10 +1,12 @@
 //! What to trust and what to present over TLS.
 
 use super::Secret;
+use crate::error::{Error, Result};
 use std::path::PathBuf;
 
 /// PEM text, or where to read it.
 #[derive(Debug, Clone)]
+#[cfg_attr(not(feature = "tls"), allow(dead_code))]
 pub(crate) enum Pem {
     File(PathBuf),
     Text(Secret),
@@ -71,5 +73,19 @@ impl Tls {
     /// `tls_server_name`.
     pub fn server_name(self, name: impl Into<String>) -> Self {
         Self { server_name: Some(name.into()), ..self }
+    }
+
+    pub(super) fn validate(&self) -> Result<()> {
+        // Errors name a file's path, which must therefore not be a key.
+        let is_text = |pem: &Pem| matches!(pem, Pem::File(path) if path.to_string_lossy().contains("-----BEGIN"));
+        Err(Error::config(if cfg!(not(feature = "tls")) {
+            r#"TLS needs the `tls` feature: add features = ["tls"] to redlatch in Cargo.toml"#
+        } else if self.key.is_some() && self.cert.is_none() {
+            "tls_key needs tls_cert"
+        } else if [&self.ca, &self.cert, &self.key].into_iter().flatten().any(is_text) {
+            "a TLS setting has PEM text where a path belongs: use Tls::ca_pem, cert_pem or key_pem"
+        } else {
+            return Ok(());
+        }))
     }
 }

@@ -34,6 +34,8 @@ pub(crate) enum Expect {
     Transaction,
     /// Only its last command is sure to be answered: see `Request::sunsubscribe`.
     Fence,
+    /// May change the user, and with it whether MULTI is allowed.
+    Login,
 }
 
 impl Request {

@@ -3,6 +3,7 @@
 use super::{
     handshake::{self, Greeting, Mode, Role, Style},
     inbound::Inbound,
+    login::{self, Login},
     shutdown::Shutdown,
 };
 use crate::{
@@ -38,6 +39,8 @@ pub(crate) struct Socket {
     /// What HELLO reported, if the server answered it.
     pub(crate) mode: Option<Mode>,
     pub(crate) role: Option<Role>,
+    /// Only one that expires.
+    pub(super) login: Option<Login>,
 }
 
 pub(crate) struct Dialer {
@@ -46,11 +49,20 @@ pub(crate) struct Dialer {
     /// Shared by all the dialers of a client.
     pub(super) sockets: Shutdown,
     has_answered_hello: AtomicBool,
+    #[cfg(feature = "tls")]
+    tls: super::tls::Connector,
 }
 
 impl Dialer {
     pub(crate) fn new(address: Address, config: Arc<Config>, sockets: Shutdown) -> Arc<Self> {
-        Arc::new(Self { address, config, sockets, has_answered_hello: AtomicBool::new(false) })
+        Arc::new(Self {
+            address,
+            config,
+            sockets,
+            has_answered_hello: AtomicBool::new(false),
+            #[cfg(feature = "tls")]
+            tls: super::tls::Connector::default(),
+        })
     }
 
     /// The same server with other settings.
@@ -86,24 +98,41 @@ impl Dialer {
             // Some proxies hang up on HELLO. Asking twice keeps a chance cut from costing us RESP3.
             &[Style::Hello, Style::Hello, Style::WithoutHello]
         };
+        let login = login::current(&self.config).await?;
+        let credentials = login.as_ref().map(|login| &login.credentials);
         for &style in styles {
             let (mut stream, mut inbound) = (self.open_stream().await?, Inbound::default());
-            let greeting = handshake::greet(&mut stream, &mut inbound, &self.config, style);
-            let greeting = timeout(self.config.connect_timeout, greeting).await;
-            if let Some(Greeting { is_resp3, answered_hello, mode, role }) =
-                greeting.map_err(|_| {
-                    Error::connection("the server did not answer the handshake in time")
-                })??
-            {
+            let greeting =
+                handshake::greet(&mut stream, &mut inbound, &self.config, credentials, style);
+            let Ok(greeting) = timeout(self.config.connect_timeout, greeting).await else {
+                return Err(Error::connection("the server did not answer the handshake in time"));
+            };
+            if let Some(Greeting { is_resp3, answered_hello, mode, role }) = greeting? {
                 self.has_answered_hello.store(answered_hello, Ordering::Relaxed);
-                return Ok(Socket { stream, inbound, is_resp3, mode, role });
+                let login = login.filter(|login| login.expires.is_some());
+                return Ok(Socket { stream, inbound, is_resp3, mode, role, login });
             }
         }
-        Err(Error::connection("the server hung up during the handshake (does it expect TLS?)"))
+        Err(Error::connection(match self.config.tls {
+            Some(_) => "the server hung up during the handshake",
+            None => {
+                "the server hung up during the handshake (does it expect TLS, as in rediss://?)"
+            }
+        }))
+    }
+
+    async fn open_stream(&self) -> Result<Stream> {
+        #[cfg(feature = "tls")]
+        if let Some(tls) = &self.config.tls {
+            // Boxed, so that a plain dial does not carry the size of a TLS session.
+            let open = || self.open_plain();
+            return Box::pin(self.tls.connect(tls, &self.config, &self.address, open)).await;
+        }
+        self.open_plain().await
     }
 
     /// Resolves the name anew, and tries each of its addresses.
-    async fn open_stream(&self) -> Result<Stream> {
+    async fn open_plain(&self) -> Result<Stream> {
         #[cfg(unix)]
         if let Address::Unix(path) = &self.address {
             let stream = within(self.config.connect_timeout, tokio::net::UnixStream::connect(path));

@@ -6,6 +6,7 @@ use super::{
     clock::{Backoff, after},
     dial::{Dialer, Socket, Stream},
     inbox::{Inbox, Order},
+    login,
     notice::Listener,
     queue::Queue,
     session::Session,
@@ -38,6 +39,8 @@ pub(super) struct Driver {
     listener: Option<Box<dyn Listener>>,
     queue: Queue,
     session: Option<Session>,
+    /// Renews the credentials of the current socket, if they expire.
+    renewal: Option<BoxFuture<'static, ()>>,
     collected: Vec<Arc<Call>>,
     order: Order,
     client_closing: BoxFuture<'static, ()>,
@@ -67,6 +70,7 @@ impl Driver {
             listener,
             queue: Queue::default(),
             session: None,
+            renewal: None,
             collected: Vec::new(),
             order: Order::Serve,
             hold: hold.clone(),
@@ -96,7 +100,7 @@ impl Driver {
     async fn serve_sockets(&mut self, mut socket: Option<Socket>) -> Error {
         let mut backoff = Backoff::for_server();
         loop {
-            let Some(Socket { mut stream, inbound, is_resp3, .. }) = (match socket.take() {
+            let Some(Socket { mut stream, inbound, is_resp3, login, .. }) = (match socket.take() {
                 None => self.redial(&mut backoff).await,
                 given => given,
             }) else {
@@ -106,12 +110,16 @@ impl Driver {
             let max_age = config.max_connection_age.filter(|_| self.redials);
             self.session = Some(Session::new(config, is_resp3, inbound, max_age, Instant::now()));
             self.queue.obstacle = None;
+            self.renewal = login.map(|login| {
+                login::keep_fresh(Arc::clone(&self.inbox), Arc::clone(&self.dialer), login).boxed()
+            });
 
             let cause = poll_fn(|cx| match self.serve(cx, &mut stream) {
                 Ok(()) => Poll::Pending,
                 Err(cause) => Poll::Ready(cause),
             })
             .await;
+            self.renewal = None;
             if let Some(mut session) = self.session.take() {
                 session.end(&cause);
                 if session.has_answered {
@@ -169,6 +177,9 @@ impl Driver {
     fn serve(&mut self, cx: &mut Context<'_>, stream: &mut Stream) -> Result<()> {
         let now = Instant::now();
         self.read(cx, stream, now)?;
+        if self.renewal.take_if(|renewal| renewal.poll_unpin(cx).is_ready()).is_some() {
+            self.session.iter_mut().for_each(|session| session.retire(now));
+        }
         if !self.collect(cx, now) {
             return Ok(());
         }

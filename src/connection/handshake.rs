@@ -1,16 +1,20 @@
 //! Protocol, credentials and database. Each step is awaited: whatever is pipelined behind a failed
 //! one would still run, as the wrong user or in the wrong database.
 
-use super::{call::Answer, dial::Stream, inbound::Inbound};
+use super::{call::Answer, dial::Stream, inbound::Inbound, login};
 use crate::{
-    config::{Config, Peer, Protocol},
+    config::{Config, Credentials, Peer, Protocol},
     error::{Error, ErrorKind, Result},
     resp::{Cursor, Encoder},
 };
+use std::io;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 /// No greeting is larger.
 const LARGEST_REPLY: usize = 64 << 10;
+/// A full server has no other way to say so before TLS is up.
+pub(super) const HUNG_UP_ON_TLS: &str =
+    "the server hung up during the TLS handshake (is it plain TCP, or at its maxclients?)";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Style {
@@ -72,24 +76,35 @@ pub(super) async fn greet(
     stream: &mut Stream,
     inbound: &mut Inbound,
     config: &Config,
+    credentials: Option<&Credentials>,
     style: Style,
 ) -> Result<Option<Greeting>> {
-    match (Handshake { stream, inbound, config }).run(style).await {
+    match (Handshake { stream, inbound, config, credentials }).run(style).await {
         Ok(greeting) => Ok(Some(greeting)),
         Err(Setback::HungUp) => Ok(None),
+        Err(Setback::Refused(error) | Setback::Fatal(error))
+            if config.peer == Peer::Sentinel
+                && error.code().is_some()
+                && error.kind() == ErrorKind::Auth =>
+        {
+            let advice = "a sentinel takes sentinel_username and sentinel_password";
+            Err(Error::new(ErrorKind::Auth, advice).because(error))
+        }
         Err(Setback::Refused(error) | Setback::Fatal(error)) => Err(error),
     }
 }
 
 /// Whether the server said that it has all the clients it takes.
 pub(crate) fn is_full(error: &Error) -> bool {
-    error.to_string().contains("ERR max number of clients")
+    let text = error.to_string();
+    text.contains("ERR max number of clients") || text.contains(HUNG_UP_ON_TLS)
 }
 
 struct Handshake<'a> {
     stream: &'a mut Stream,
     inbound: &'a mut Inbound,
     config: &'a Config,
+    credentials: Option<&'a Credentials>,
 }
 
 impl Handshake<'_> {
@@ -130,12 +145,8 @@ impl Handshake<'_> {
     async fn hello(&mut self) -> Result<Option<Answer>, Setback> {
         let version = if self.config.protocol == Protocol::Resp3 { b"3" } else { b"2" };
         let mut hello = Encoder::of([&b"HELLO"[..], version]);
-        if self.has_credentials() {
-            hello.args(&(
-                "AUTH",
-                self.config.username.as_deref().unwrap_or("default"),
-                self.password(),
-            ));
+        if let Some(Credentials { username, password, .. }) = self.credentials {
+            hello.args(&("AUTH", username.as_deref().unwrap_or("default"), &password.0[..]));
         }
         if let Some(name) = &self.config.client_name {
             hello.args(&("SETNAME", name));
@@ -150,27 +161,16 @@ impl Handshake<'_> {
     }
 
     async fn authenticate(&mut self, style: Style) -> Result<(), Setback> {
-        if self.has_credentials() {
-            let mut auth = Encoder::of([&b"AUTH"[..]]);
-            self.config.username.iter().for_each(|username| auth.args(username));
-            auth.push(self.password());
-            self.ask(auth).await.map(drop).map_err(|setback| {
+        if let Some(credentials) = self.credentials {
+            self.ask(login::auth(credentials)).await.map(drop).map_err(|setback| {
                 setback.fatal(ErrorKind::Auth, "the server refused the credentials")
             })
-        } else if style == Style::Minimal {
+        } else if style == Style::Minimal && self.config.tls.is_none() {
             Ok(())
         } else {
-            // Finds out now whether the server wants a password.
+            // Finds out now whether the server wants a password, or under TLS 1.3 a certificate.
             optional(self.ask(Encoder::of([&b"PING"[..]])).await)
         }
-    }
-
-    fn has_credentials(&self) -> bool {
-        self.config.username.is_some() || !self.password().is_empty()
-    }
-
-    fn password(&self) -> &[u8] {
-        self.config.password.as_ref().map_or(&[], |secret| &secret.0)
     }
 
     async fn ask(&mut self, command: Encoder) -> Result<Answer, Setback> {
@@ -178,14 +178,20 @@ impl Handshake<'_> {
         let _ = self.stream.write_all(command.wire()).await;
         let _ = self.stream.flush().await;
         let not_redis = |cause| {
-            Setback::Fatal(Error::protocol("this is not a Redis or Valkey server").because(cause))
+            Setback::Fatal(
+                Error::protocol("this is not a Redis or Valkey server, or it expects TLS")
+                    .because(cause),
+            )
         };
         while self.inbound.next_frame().map_err(not_redis)?.is_none() {
             if self.inbound.expected_size() > LARGEST_REPLY {
                 return Err(not_redis(Error::protocol("its greeting is too large")));
             }
-            if !matches!(self.stream.read_buf(self.inbound.room()).await, Ok(1..)) {
-                return Err(Setback::HungUp);
+            match self.stream.read_buf(self.inbound.room()).await.map_err(io::Error::downcast) {
+                Ok(1..) => {}
+                // The TLS layer has learnt why the server refuses us.
+                Err(Ok(refusal)) => return Err(Setback::Fatal(refusal)),
+                Ok(0) | Err(Err(_)) => return Err(Setback::HungUp),
             }
         }
         let answer = self.inbound.take_answer();

@@ -9,10 +9,13 @@ mod driver;
 mod handshake;
 mod inbound;
 mod inbox;
+mod login;
 mod notice;
 mod queue;
 mod session;
 mod shutdown;
+#[cfg(feature = "tls")]
+mod tls;
 
 pub(crate) use call::{Answer, Expect, Pending, Request};
 pub(crate) use clock::{Backoff, Deadline, after};

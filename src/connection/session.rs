@@ -118,6 +118,12 @@ impl Session {
     fn stage(&mut self, queue: &mut Queue, now: Instant) {
         while self.sent_weight < self.config.request_budget {
             let Some(mut entry) = queue.pop(now) else { return };
+            if entry.call.request.expect == Expect::Login {
+                if self.multi == Multi::Asked {
+                    return queue.unpop(entry);
+                }
+                self.multi = Multi::Unproven;
+            }
             let is_probe =
                 entry.call.request.expect == Expect::Transaction && self.multi != Multi::Allowed;
             if is_probe {
@@ -311,6 +317,11 @@ impl Session {
             self.inbound.shrink();
         }
         Ok(next)
+    }
+
+    /// Starts no further request, and ends once those under way are answered.
+    pub(super) fn retire(&mut self, now: Instant) {
+        self.retire_at = Some(now);
     }
 
     pub(super) fn owed(&self) -> usize {

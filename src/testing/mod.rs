@@ -22,6 +22,10 @@ mod port;
 mod process;
 mod relay;
 mod server;
+#[cfg(feature = "testing-tls")]
+mod tls;
 
 pub use relay::{Direction, Relay};
 pub use server::{Server, ServerBuilder};
+#[cfg(feature = "testing-tls")]
+pub use tls::{Certificates, TlsProxy};

@@ -31,6 +31,8 @@ pub struct Server {
     args: Vec<OsString>,
     dir: TempDir,
     port: Port,
+    #[cfg(feature = "testing-tls")]
+    tls: Option<super::Certificates>,
 }
 
 /// The settings of a [`Server`] that is yet to start.
@@ -39,6 +41,8 @@ pub struct Server {
 pub struct ServerBuilder {
     ip: IpAddr,
     args: Vec<OsString>,
+    #[cfg(feature = "testing-tls")]
+    tls: Option<super::Certificates>,
 }
 
 impl ServerBuilder {
@@ -60,6 +64,18 @@ impl ServerBuilder {
         self
     }
 
+    /// Speaks only TLS, to clients, replicas and cluster nodes alike, and asks each for a certificate
+    /// unless given `arg("tls-auth-clients", "no")`. Needs the `testing-tls` feature.
+    #[cfg(feature = "testing-tls")]
+    pub fn tls(self, certificates: &super::Certificates) -> Self {
+        Self { tls: Some(certificates.clone()), ..self }
+            .arg("tls-ca-cert-file", certificates.ca_file().display())
+            .arg("tls-cert-file", certificates.cert_file().display())
+            .arg("tls-key-file", certificates.key_file().display())
+            .arg("tls-replication", "yes")
+            .arg("tls-cluster", "yes")
+    }
+
     /// Starts the server, and returns once it serves connections.
     ///
     /// # Errors
@@ -72,8 +88,19 @@ impl ServerBuilder {
             .arg("port", port.addr().port())
             .arg("save", "")
             .args;
+        #[cfg(feature = "testing-tls")]
+        if self.tls.is_some() {
+            args.extend(Server::builder().arg("port", 0).arg("tls-port", port.addr().port()).args);
+        }
         args.extend(self.args);
-        let mut server = Server { process: None, args, dir, port };
+        let mut server = Server {
+            process: None,
+            args,
+            dir,
+            port,
+            #[cfg(feature = "testing-tls")]
+            tls: self.tls,
+        };
         server.restart().await?;
         Ok(server)
     }
@@ -87,7 +114,12 @@ impl Server {
 
     /// Begins the settings of a server.
     pub fn builder() -> ServerBuilder {
-        ServerBuilder { ip: Ipv4Addr::LOCALHOST.into(), args: Vec::new() }
+        ServerBuilder {
+            ip: Ipv4Addr::LOCALHOST.into(),
+            args: Vec::new(),
+            #[cfg(feature = "testing-tls")]
+            tls: None,
+        }
     }
 
     /// Where the server listens. A restart does not change it.
@@ -95,8 +127,12 @@ impl Server {
         self.port.addr()
     }
 
-    /// The server's `redis://` URL, without credentials.
+    /// The server's URL, without credentials. Over TLS it names the certificates.
     pub fn url(&self) -> String {
+        #[cfg(feature = "testing-tls")]
+        if let Some(certificates) = &self.tls {
+            return certificates.url(self.addr());
+        }
         format!("redis://{}", self.addr())
     }
 

@@ -1,5 +1,6 @@
 //! The integration suite. `support` explains the environment variables that steer it.
 
+mod acl;
 mod batches;
 mod blocking;
 mod call_shapes;
@@ -7,6 +8,7 @@ mod cancelled_pops;
 mod commands;
 mod connecting;
 mod conversions;
+mod credentials;
 mod deadlines;
 mod fixtures;
 mod lifecycle;
@@ -21,6 +23,10 @@ mod retries;
 mod scripts;
 mod secrets;
 mod support;
+#[cfg(feature = "testing-tls")]
+mod tls;
 mod transfers;
+#[cfg(unix)]
+mod unix;
 mod watch;
 mod watch_faults;

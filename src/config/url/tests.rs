@@ -1,5 +1,6 @@
 use super::*;
 use crate::{config::Protocol, error::ErrorKind};
+use proptest::{prelude::ProptestConfig, test_runner::RngSeed};
 use std::time::Duration;
 
 fn credentials(url: &str) -> (Option<String>, Option<String>) {
@@ -114,5 +115,95 @@ fn the_first_mapping_that_matches_wins() {
         ("other", 9, "c:9"),
     ] {
         assert_eq!(config.reachable(Address::new(host.into(), port)).to_string(), reachable);
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn unix_sockets() {
+    for url in [
+        "unix://app:pw@/run/my%20redis.sock?db=2",
+        "redis+unix:///run/my redis.sock?db=2&user=app&pass=pw",
+        "unix:/run/my%20redis.sock?database=2&username=app&password=pw",
+        "redis-socket://app:pw@/run/my%20redis.sock?database=2",
+    ] {
+        let config: Config = url.parse().unwrap();
+        assert_eq!((seeds(&config).as_str(), config.database), ("/run/my redis.sock", 2), "{url}");
+        assert_eq!(credentials(url), (Some("app".into()), Some("pw".into())), "{url}");
+    }
+}
+
+const TLS_URLS: [&str; 7] = [
+    "rediss://default:a+b=@h:6380",
+    "VALKEYS://h/0?ssl_cert_reqs=CERT_REQUIRED",
+    "redis://h?ssl=True",
+    "redis://h?tls_ca=ca.pem",
+    "tls://h",
+    "rediss-cluster://h",
+    "valkeys+sentinel://h/shop?sentinel_tls=false",
+];
+
+#[cfg(feature = "tls")]
+#[test]
+fn the_ways_to_ask_for_tls() {
+    for url in TLS_URLS {
+        assert!(url.parse::<Config>().unwrap().tls.is_some(), "{url}");
+    }
+    let sentinels = |url: &str| url.parse::<Config>().unwrap().for_sentinels().tls;
+    assert!(sentinels("rediss+sentinel://h/shop").is_some());
+    assert!(sentinels("rediss+sentinel://h/shop?sentinel_tls=off").is_none());
+    assert!(sentinels("redis+sentinel://h/shop?sentinel_tls").is_some());
+    let own =
+        sentinels("rediss+sentinel://h/shop?sentinel_tls_server_name=s&tls_ca=ca.pem").unwrap();
+    assert!(own.ca.is_some() && own.server_name.as_deref() == Some("s"));
+}
+
+#[cfg(not(feature = "tls"))]
+#[test]
+fn tls_without_its_feature_names_the_feature() {
+    for url in TLS_URLS.into_iter().chain(["redis+sentinel://h/shop?sentinel_tls"]) {
+        let error = url.parse::<Config>().unwrap_err().to_string();
+        assert!(error.contains("`tls` feature"), "{url}: {error}");
+    }
+}
+
+#[test]
+fn what_other_tools_take_is_explained() {
+    for (url, cause) in [
+        ("\"redis://:hunter2@h\"", "quotes"),
+        ("redis-cli -u redis://:hunter2@h", "must start with"),
+        ("h:6380,password=hunter2,ssl=True,abortConnect=False", "connection string"),
+        ("redis://h:6380,password=hunter2", "connection string"),
+        ("rediss://:hunter2@h/#insecure", "always verified"),
+        ("rediss://:hunter2@h?ssl_cert_reqs=none", "always verified"),
+        ("rediss://:hunter2@h?ssl=false", "`ssl`"),
+        ("redis://app:hunter2", "password before an @"),
+        ("redis://:hunter2@a,,b", "host is missing"),
+        ("redis+sentinel://:hunter2@h", "name of the service"),
+        ("redis+sentinel://app:1/hunter2@h/shop", "%2F"),
+        ("redis://h?sentinel_password=hunter2", "no service"),
+        ("redis://h?password=a&hunter2", "%26"),
+        ("redis://h?password=a&hunter2=b", "%26"),
+        ("redis://h?map_address=hunter2", "FROM=TO"),
+        ("unix://run/redis.sock", "third slash"),
+    ] {
+        let text = url.parse::<Config>().unwrap_err().to_string();
+        assert!(text.contains(cause) && !text.contains("hunter2"), "{url}: {text}");
+    }
+}
+
+proptest::proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn an_unescaped_password_is_taken_whole_or_refused_unseen(
+        before in "[a-z0-9/?#@:,=&+\\[\\]]{0,4}",
+        after in "[a-z0-9/?#@:,=&+\\[\\]]{0,4}",
+    ) {
+        let password = format!("{before}hunter2{after}");
+        match format!("redis://app:{password}@h:1/2").parse::<Config>() {
+            Ok(config) => assert_eq!((seeds(&config), config.password), ("h:1".into(), Some(secret(&password)))),
+            Err(error) => assert!(!error.to_string().contains("hunter2"), "{error}"),
+        }
     }
 }

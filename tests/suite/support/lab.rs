@@ -1,6 +1,6 @@
 //! A server that a test may mistreat.
 
-use super::{eventually, secs, with_settings};
+use super::{environment::Entrance, eventually, secs, with_settings};
 use redlatch::{
     Client,
     testing::{Relay, Server, ServerBuilder},
@@ -11,6 +11,7 @@ pub struct Lab {
     pub admin: Client,
     pub relay: Relay,
     pub server: Server,
+    entrance: Entrance,
 }
 
 impl Lab {
@@ -22,12 +23,12 @@ impl Lab {
         let server = server.start().await.unwrap();
         let relay = Relay::start(server.addr()).await.unwrap();
         let admin = Client::lazy(with_settings(&server.url(), "")).unwrap().with_timeout(secs(30));
-        Lab { admin, relay, server }
+        Lab { entrance: Entrance::to(&relay).await, admin, relay, server }
     }
 
     /// The relay's URL, with parameters such as `timeout=1s&watch_pool=1`.
     pub fn url(&self, settings: &str) -> String {
-        with_settings(&self.relay.url(), settings)
+        with_settings(&self.entrance.url, settings)
     }
 
     /// A client whose connections pass through the relay.

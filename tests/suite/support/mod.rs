@@ -7,7 +7,7 @@
 //! |---|---|
 //! | `REDLATCH_SERVER` | The server program to start |
 //! | `REDLATCH_PROTOCOL` | `2` or `3` (the default) |
-//! | `REDLATCH_TOPOLOGY` | What [`client`] connects to: `single` (the default) |
+//! | `REDLATCH_TOPOLOGY` | What [`client`] connects to: `single` (the default), or `tls`, which a [`Lab`] follows too |
 //! | `REDIS_URL` | An existing server for [`client`] to use instead of starting one |
 
 mod environment;
