@@ -17,7 +17,10 @@ use crate::{
     node::Node,
     resp::{error_line, frames},
 };
-use futures::future::select;
+use futures::{
+    FutureExt,
+    future::{BoxFuture, OptionFuture, Shared, select},
+};
 use parking_lot::Mutex;
 use std::{
     pin::pin,
@@ -47,10 +50,15 @@ pub(crate) struct Link {
     history: Arc<Mutex<History>>,
     /// With the time they were read. `None` where INFO is not to be had.
     facts: Mutex<Option<(Facts, Time)>>,
-    waits_begun: AtomicU64,
-    /// The number of the last WAIT that was answered, and how many replicas it found.
-    last_wait: tokio::sync::Mutex<(u64, usize)>,
+    last_wait: Mutex<Wait>,
     preloaded: Once,
+}
+
+/// The last WAIT that was sent. The link keeps it, so that callers who give up cannot pile up more.
+#[derive(Clone, Default)]
+struct Wait {
+    number: u64,
+    confirmed: Option<Shared<BoxFuture<'static, Result<usize>>>>,
 }
 
 impl Link {
@@ -65,8 +73,7 @@ impl Link {
             channels,
             history,
             facts: Mutex::default(),
-            waits_begun: AtomicU64::new(0),
-            last_wait: tokio::sync::Mutex::default(),
+            last_wait: Mutex::default(),
             preloaded: Once::new(),
         };
         link.read_facts().await?;
@@ -119,9 +126,16 @@ impl Link {
         }
     }
 
-    async fn ask<T: FromReply>(&self, command: &Command, blocks: Duration) -> Result<T> {
+    /// Sends at once.
+    fn ask<T: FromReply>(
+        &self,
+        command: &Command,
+        blocks: Duration,
+    ) -> impl Future<Output = Result<T>> + use<T> {
         let deadline = Deadline::After(self.config().timeout.saturating_add(blocks));
-        self.connection.send(Request::of(command.encoder.clone(), deadline)).await?.parse()
+        self.connection
+            .send(Request::of(command.encoder.clone(), deadline))
+            .map(|answer| answer?.parse())
     }
 
     /// Loads scripts ahead of their first calls, so that those need no retry and keep their order.
@@ -162,23 +176,33 @@ impl Link {
         if required == 0 {
             return Ok(());
         }
-        let too_early = self.waits_begun.load(Ordering::SeqCst);
-        let mut last = self.last_wait.lock().await;
-        if last.0 <= too_early {
-            let number = self.waits_begun.fetch_add(1, Ordering::SeqCst) + 1;
-            let confirmed = self
-                .ask(Command::new(spec!("WAIT")).arg((required, millis(patience))), patience)
-                .await;
-            *last = (number, confirmed.map_err(wait_failed)?);
-            if self.facts.lock().is_none() {
-                self.history.lock().count_replicas(last.1, now());
+        let too_early = self.last_wait.lock().number;
+        let confirmed = loop {
+            let Wait { number, confirmed } = self.wait_after(too_early, required, patience);
+            let confirmed = OptionFuture::from(confirmed).await;
+            if let Some(confirmed) = confirmed.filter(|_| number > too_early) {
+                break confirmed.map_err(wait_failed)?;
             }
+        };
+        if self.facts.lock().is_none() {
+            self.history.lock().count_replicas(confirmed, now());
         }
-        if last.1 >= required {
-            Ok(())
-        } else {
-            Err(shortfall(format!("only {} of {required} replicas", last.1)))
+        if confirmed < required {
+            return Err(shortfall(format!("only {confirmed} of {required} replicas")));
         }
+        Ok(())
+    }
+
+    /// A WAIT later than number `too_early`, or else that one if it is still under way.
+    fn wait_after(&self, too_early: u64, required: usize, patience: Duration) -> Wait {
+        let mut last = self.last_wait.lock();
+        if last.number == too_early && last.confirmed.as_ref().is_none_or(|it| it.peek().is_some())
+        {
+            let reply =
+                self.ask(Command::new(spec!("WAIT")).arg((required, millis(patience))), patience);
+            *last = Wait { number: too_early + 1, confirmed: Some(reply.boxed().shared()) };
+        }
+        last.clone()
     }
 
     /// The same, again and again until the deadline.

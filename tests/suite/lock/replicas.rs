@@ -7,6 +7,8 @@ use redlatch::{
     testing::{Direction, Relay, Server},
 };
 
+use tokio::time::timeout;
+
 struct Pair {
     primary: Lab,
     /// Its relay is not used.
@@ -67,6 +69,23 @@ async fn nothing_counts_that_the_replica_has_not_confirmed() {
     );
     soon(renewer.lost()).await;
     drop(pair.connect("replicas=0").await.lock(NAME).acquire().await.unwrap());
+}
+
+#[tokio::test]
+async fn callers_that_give_up_on_a_silent_replica_do_not_pile_up_waits() {
+    let pair = Pair::start().await;
+    let db = pair.connect("").await;
+    let locks = (0..200).map(|lock| db.lock(format!("lock:{lock}")).ttl(secs(600)).acquire());
+    let guards = futures::future::try_join_all(locks).await.unwrap();
+    pair.replication.hold(Direction::Replies);
+    pair.primary.relay.record();
+    let began = std::time::Instant::now();
+    let commits = guards
+        .iter()
+        .zip(300..)
+        .map(|(guard, patience)| timeout(ms(patience), guard.commit(db.incr("n"))));
+    assert!(futures::future::join_all(commits).await.iter().all(Result::is_err));
+    assert!(pair.primary.relay.times_sent("WAIT") as u128 <= 1 + began.elapsed().as_millis() / 200);
 }
 
 #[tokio::test]
