@@ -1,0 +1,67 @@
+//! redis-rs on one multiplexed connection.
+
+use anyhow::{Context, Result};
+use futures::StreamExt;
+use redis::{
+    AsyncCommands, AsyncConnectionConfig, Client,
+    aio::{MultiplexedConnection, PubSubStream},
+};
+use std::collections::HashMap;
+use workloads::{Connect, Endpoint, commands::Commands, subscriber::Subscriber};
+
+#[derive(Clone)]
+pub struct RedisRs(MultiplexedConnection);
+
+impl Connect for RedisRs {
+    async fn connect(endpoint: &Endpoint) -> Result<Self> {
+        // Its docs advise a longer queue than the default of 50 for many concurrent callers.
+        let config =
+            AsyncConnectionConfig::new().set_response_timeout(None).set_pipeline_buffer_size(4096);
+        let client = Client::open(endpoint.url.as_str())?;
+        Ok(Self(client.get_multiplexed_async_connection_with_config(&config).await?))
+    }
+}
+
+impl Commands for RedisRs {
+    type Blob = Vec<u8>;
+
+    async fn get(&mut self, key: &str) -> Result<Option<Vec<u8>>> {
+        Ok(self.0.get(key).await?)
+    }
+
+    async fn set(&mut self, key: &str, value: &str) -> Result<()> {
+        Ok(self.0.set(key, value).await?)
+    }
+
+    async fn get_each(&mut self, keys: &[String]) -> Result<Vec<Option<Vec<u8>>>> {
+        let mut pipeline = redis::pipe();
+        pipeline.reserve_for_commands(keys.len());
+        pipeline.reserve_for_args(2 * keys.len()).reserve_for_data(16 * keys.len());
+        for key in keys {
+            pipeline.cmd("GET").arg(key);
+        }
+        Ok(pipeline.query_async(&mut self.0).await?)
+    }
+
+    async fn lrange(&mut self, key: &str) -> Result<Vec<String>> {
+        Ok(self.0.lrange(key, 0, -1).await?)
+    }
+
+    async fn hgetall(&mut self, key: &str) -> Result<HashMap<String, String>> {
+        Ok(self.0.hgetall(key).await?)
+    }
+}
+
+pub struct Messages(PubSubStream);
+
+impl Subscriber for Messages {
+    async fn subscribe(endpoint: &Endpoint, channel: &str) -> Result<Self> {
+        let mut pubsub = Client::open(endpoint.url.as_str())?.get_async_pubsub().await?;
+        pubsub.subscribe(channel).await?;
+        Ok(Self(pubsub.into_on_message()))
+    }
+
+    async fn next_is(&mut self, expected: &[u8]) -> Result<bool> {
+        Ok(self.0.next().await.context("the stream ended")?.get_payload_bytes() == expected)
+    }
+}

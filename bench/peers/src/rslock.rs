@@ -1,0 +1,40 @@
+//! rslock for the lock, and redis-rs for the work inside it.
+
+use crate::{deadpool::without_nagle, redis_rs::RedisRs};
+use anyhow::Result;
+use rslock::{LockGuard, LockManager};
+use std::time::Duration;
+use workloads::{Connect, Endpoint, lock::Locker};
+
+/// A waiter pauses for a random time of up to `PAUSE_MS` between tries.
+#[derive(Clone)]
+pub struct Rslock<const PAUSE_MS: u64> {
+    locks: LockManager,
+    db: RedisRs,
+}
+
+impl<const PAUSE_MS: u64> Connect for Rslock<PAUSE_MS> {
+    async fn connect(endpoint: &Endpoint) -> Result<Self> {
+        let mut locks = LockManager::new(vec![without_nagle(endpoint)?]);
+        locks.set_retry(3, Duration::from_millis(PAUSE_MS));
+        Ok(Self { locks, db: RedisRs::connect(endpoint).await? })
+    }
+}
+
+impl<const PAUSE_MS: u64> Locker for Rslock<PAUSE_MS> {
+    type Guard = LockGuard;
+    type Db = RedisRs;
+
+    async fn acquire(&mut self, name: &str) -> Result<LockGuard> {
+        Ok(self.locks.acquire(name, Duration::from_secs(10)).await?)
+    }
+
+    async fn release(guard: LockGuard) -> Result<()> {
+        guard.release().await;
+        Ok(())
+    }
+
+    fn db(&mut self) -> &mut RedisRs {
+        &mut self.db
+    }
+}

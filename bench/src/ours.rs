@@ -1,0 +1,109 @@
+//! redlatch, with its defaults.
+
+use anyhow::{Context, Result, bail};
+use bytes::Bytes;
+use futures::StreamExt;
+use redlatch::{Client, Config, Event, LockGuard, Subscription};
+use std::{collections::HashMap, time::Duration};
+use workloads::{
+    Connect, Contender, Endpoint,
+    commands::{self, Commands},
+    lock::{self, Locker},
+    subscriber::{self, Subscriber},
+    watch::{self, Optimistic},
+};
+
+pub const NAME: &str = "redlatch";
+
+pub fn contenders() -> Vec<Contender> {
+    vec![
+        commands::contender::<Redlatch>(NAME),
+        subscriber::contender::<Messages>(NAME),
+        lock::contender::<Redlatch>(NAME),
+        watch::contender::<Redlatch>(NAME),
+    ]
+}
+
+#[derive(Clone)]
+struct Redlatch(Client);
+
+impl Connect for Redlatch {
+    async fn connect(endpoint: &Endpoint) -> Result<Self> {
+        // The server is brand new. The pause that locks make after a restart is not steady state.
+        let config = endpoint.url.parse::<Config>()?.lock_restart_delay(Duration::ZERO);
+        Ok(Self(Client::connect(config).await?))
+    }
+}
+
+impl Commands for Redlatch {
+    type Blob = Bytes;
+
+    async fn get(&mut self, key: &str) -> Result<Option<Bytes>> {
+        Ok(self.0.get(key).await?)
+    }
+
+    async fn set(&mut self, key: &str, value: &str) -> Result<()> {
+        Ok(self.0.set(key, value).await?)
+    }
+
+    async fn get_each(&mut self, keys: &[String]) -> Result<Vec<Option<Bytes>>> {
+        let gets: Vec<_> = keys.iter().map(|key| self.0.get(key)).collect();
+        Ok(self.0.pipeline(gets).await?)
+    }
+
+    async fn lrange(&mut self, key: &str) -> Result<Vec<String>> {
+        Ok(self.0.lrange(key, 0, -1).await?)
+    }
+
+    async fn hgetall(&mut self, key: &str) -> Result<HashMap<String, String>> {
+        Ok(self.0.hgetall(key).await?)
+    }
+}
+
+struct Messages(Subscription);
+
+impl Subscriber for Messages {
+    async fn subscribe(endpoint: &Endpoint, channel: &str) -> Result<Self> {
+        let Redlatch(client) = Redlatch::connect(endpoint).await?;
+        Ok(Self(client.subscribe(channel).await?))
+    }
+
+    async fn next_is(&mut self, expected: &[u8]) -> Result<bool> {
+        match self.0.next().await.context("the stream ended")? {
+            Event::Message(message) => Ok(message.payload() == expected),
+            Event::Gap(gap) => bail!("{gap}"),
+        }
+    }
+}
+
+impl Locker for Redlatch {
+    type Guard = LockGuard;
+    type Db = Self;
+
+    async fn acquire(&mut self, name: &str) -> Result<LockGuard> {
+        Ok(self.0.lock(name).acquire().await?)
+    }
+
+    async fn release(guard: LockGuard) -> Result<()> {
+        Ok(guard.release().await?)
+    }
+
+    fn db(&mut self) -> &mut Self {
+        self
+    }
+}
+
+impl Optimistic for Redlatch {
+    async fn update<const N: usize>(
+        &mut self,
+        keys: [&str; N],
+        decide: fn([i64; N]) -> i64,
+    ) -> Result<()> {
+        let db = &self.0;
+        let write = |values: [Option<i64>; N]| {
+            Some(db.set(keys[0], decide(values.map(Option::unwrap_or_default))))
+        };
+        db.check_and_set(keys.map(|key| db.get(key)), write).await?;
+        Ok(())
+    }
+}

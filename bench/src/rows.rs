@@ -1,0 +1,142 @@
+//! The rows of the benchmark, and their targets.
+
+use crate::{
+    deployment::Deployment,
+    figures::Metric::{self, *},
+    ours,
+};
+use Target::*;
+use std::time::Duration;
+use workloads::{
+    Contender, Shape, Workload,
+    commands::Kind::{Get, Hgetall, Lrange, Pipeline, Set},
+    watch::Kind::{HotKey, OwnKey},
+};
+
+#[derive(Clone)]
+pub struct Row {
+    pub name: String,
+    pub workload: Workload,
+    pub shape: Shape,
+    pub deployment: Deployment,
+    pub peers: &'static [&'static str],
+    pub targets: &'static [Target],
+}
+
+#[derive(Clone, Copy)]
+pub enum Target {
+    /// At least this many times better than the peer that is best at the metric.
+    Times(Metric, f64),
+    /// Better than this figure.
+    Beyond(Metric, f64),
+    /// About the CPU per item of the named, smaller row.
+    LinearFrom(&'static str),
+}
+
+const MULTIPLEXERS: &[&str] = &["redis-rs", "fred", "rustis"];
+const POOL: &[&str] = &["deadpool-redis"];
+const LOCKS: &[&str] = &["rslock", "rslock-10ms"];
+
+#[rustfmt::skip]
+pub fn all() -> Vec<Row> {
+    let plain = |name, kind, tasks, size, targets| {
+        row(name, Workload::Commands(kind), (1, tasks, size), MULTIPLEXERS, targets)
+    };
+    let lock = |name, clients, tasks, targets| row(name, Workload::Lock, (clients, tasks, 0), LOCKS, targets);
+    let watch = |name, kind, clients, tasks, targets| {
+        row(name, Workload::Watch(kind), (clients, tasks, 0), POOL, targets)
+    };
+
+    let mut rows = vec![
+        plain("get-1024", Get, 1024, 64, &[Times(Cpu, 2.0), Times(Throughput, 1.6)]),
+        plain("get-64", Get, 64, 64, &[Times(Cpu, 2.0), Times(Throughput, 1.4)]),
+        plain("get-16", Get, 16, 64, &[Times(Cpu, 2.0)]),
+        plain("get-1", Get, 1, 64, &[Times(Throughput, 0.95)]),
+        Row { peers: POOL, ..plain("get-64-pool", Get, 64, 64, &[Times(Throughput, 10.0)]) },
+        plain("set-256", Set, 256, 64, &[Times(Cpu, 2.0)]),
+        plain("pipeline", Pipeline, 4, 1000, &[Times(Cpu, 2.0)]),
+        plain("lrange-100", Lrange, 64, 100, &[Times(Cpu, 1.5)]),
+        plain("hgetall-20", Hgetall, 64, 20, &[Times(Cpu, 1.5)]),
+        plain("lrange-100k", Lrange, 1, 100_000, &[Times(Cpu, 1.5)]),
+        // Only the peer that is best in the row above: the others would add a minute to a run.
+        Row {
+            peers: &["rustis"],
+            ..plain("lrange-1m", Lrange, 1, 1_000_000, &[Times(Cpu, 1.5), LinearFrom("lrange-100k")])
+        },
+        plain("get-1mib", Get, 1, 1 << 20, &[Times(Cpu, 1.0)]),
+        row("subscriber", Workload::Subscriber, (1, 1, 64), MULTIPLEXERS, &[Times(Cpu, 2.0)]),
+    ];
+    let contended = [
+        lock("lock-4x16", 4, 16, &[Times(Throughput, 1.8), Times(P99, 10.0), Beyond(Commands, 4.0)]),
+        lock("lock-8x1", 8, 1, &[Times(Throughput, 1.2), Times(Worst, 20.0), Beyond(Share, 0.9)]),
+        Row { peers: &["rslock"], ..lock("lock-1x1", 1, 1, &[Times(Throughput, 0.9)]) },
+        watch("watch-4x16", HotKey, 4, 16, &[Times(Throughput, 5.0), Times(P99, 10.0)]),
+        watch("watch-1x1", HotKey, 1, 1, &[Times(Throughput, 1.4)]),
+        watch("watch-own-key", OwnKey, 3, 20, &[Times(Throughput, 1.0)]),
+    ];
+    rows.extend(contended.clone());
+    rows.extend(contended.map(|row| row.on(Deployment::Delayed)));
+    rows
+}
+
+fn row(
+    name: &str,
+    workload: Workload,
+    (clients, tasks, size): (usize, usize, usize),
+    peers: &'static [&'static str],
+    targets: &'static [Target],
+) -> Row {
+    let shape = Shape { clients, tasks, size };
+    Row { name: name.into(), workload, shape, deployment: Deployment::Loopback, peers, targets }
+}
+
+impl Row {
+    fn on(self, deployment: Deployment) -> Self {
+        Self { name: self.name + deployment.suffixes().0, deployment, ..self }
+    }
+
+    pub fn admits(&self, contender: &Contender) -> bool {
+        (contender.supports)(self.workload)
+            && (contender.name == ours::NAME || self.peers.contains(&contender.name))
+    }
+
+    pub fn is_contended(&self) -> bool {
+        !matches!(self.workload, Workload::Commands(_) | Workload::Subscriber)
+    }
+
+    /// The rounds and their length. Many short rounds withstand a noisy machine best, but slow
+    /// operations and the tail under contention need long ones.
+    pub fn schedule(&self, rounds: usize, timed: Duration) -> (usize, Duration) {
+        let few = (rounds / 2).max(1);
+        match self.workload {
+            Workload::Commands(Lrange) if self.shape.size >= 1_000_000 => (few, timed),
+            _ if self.is_contended() => (few, 5 * timed),
+            _ => (rounds, timed),
+        }
+    }
+
+    pub fn title(&self) -> String {
+        let Shape { clients, tasks, size } = self.shape;
+        let work = match self.workload {
+            Workload::Commands(Get) => format!("GET of {size} bytes"),
+            Workload::Commands(Set) => format!("SET of {size} bytes"),
+            Workload::Commands(Pipeline) => format!("GET in pipelines of {size}"),
+            Workload::Commands(Lrange) => format!("LRANGE of {size} items"),
+            Workload::Commands(Hgetall) => format!("HGETALL of {size} fields"),
+            Workload::Subscriber => format!("Receiving messages of {size} bytes"),
+            Workload::Lock => "Lock around GET and SET".into(),
+            Workload::Watch(HotKey) => "WATCH on one key".into(),
+            Workload::Watch(OwnKey) => "WATCH on a key per task and a shared one".into(),
+        };
+        let load = match (clients, tasks) {
+            (1, 1) => "1 task".into(),
+            (1, _) => format!("{tasks} tasks"),
+            _ => format!("{clients} clients x {tasks}"),
+        };
+        let against = match self.peers {
+            [peer] if !self.is_contended() => format!(", against {peer}"),
+            _ => String::new(),
+        };
+        format!("{work}, {load}{against}{}", self.deployment.suffixes().1)
+    }
+}

@@ -1,0 +1,48 @@
+//! One subscriber that receives what the harness publishes, in order and without loss.
+
+use crate::{Command, Contender, Endpoint, Fixture, Job, Latencies, Phase, Shape, Workload, value};
+use anyhow::{Result, ensure};
+
+pub trait Subscriber: Sized + Send + 'static {
+    /// Returns once the server has confirmed.
+    fn subscribe(endpoint: &Endpoint, channel: &str) -> impl Future<Output = Result<Self>> + Send;
+    /// Waits for the next message, and says whether its payload is `expected`.
+    fn next_is(&mut self, expected: &[u8]) -> impl Future<Output = Result<bool>> + Send;
+}
+
+const CHANNEL: &str = "channel";
+/// The harness never has more than this many messages published and not yet received.
+pub const MAX_BACKLOG: usize = 8192;
+
+/// One batch of distinct payloads: at most 1,000, and about 256 KiB.
+fn payloads(size: usize) -> Vec<String> {
+    (0..((256 << 10) / size).clamp(2, 1000)).map(|index| value(index, size)).collect()
+}
+
+pub(crate) fn fixture(shape: Shape) -> Fixture {
+    let publish = |payload| Command { name: "PUBLISH", key: CHANNEL.into(), args: vec![payload] };
+    Fixture { feed: payloads(shape.size).into_iter().map(publish).collect(), ..Fixture::default() }
+}
+
+pub fn contender<S: Subscriber>(name: &'static str) -> Contender {
+    Contender {
+        name,
+        supports: |workload| workload == Workload::Subscriber,
+        run: |job| Box::pin(async { tokio::spawn(run::<S>(job)).await? }),
+    }
+}
+
+async fn run<S: Subscriber>(job: Job) -> Result<Latencies> {
+    ensure!(job.shape.total_tasks() == 1, "the subscriber workload has one task");
+    let mut subscriber = S::subscribe(&job.endpoint, CHANNEL).await?;
+    let mut probe = job.meter.probe(0);
+    job.meter.enter(Phase::WarmUp);
+    for expected in payloads(job.shape.size).iter().cycle() {
+        if job.meter.reached(Phase::Stopped) {
+            break;
+        }
+        ensure!(subscriber.next_is(expected.as_bytes()).await?, "a message is wrong or missing");
+        probe.end(1);
+    }
+    Ok(probe.latencies())
+}
