@@ -25,6 +25,7 @@ mod durable;
 
 mod lock;
 mod pubsub;
+mod stock;
 mod watch;
 
 mod client;
@@ -42,6 +43,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use lock::{Lock, LockGuard, Safeguards};
 pub use pubsub::{Event, Gap, Message, Subscription};
 pub use resp::{Items, Reply, Value};
+pub use stock::{Confirm, Counts, Reserve, Stock};
 pub use watch::{Commit, Watch};
 
 /// Compiles the Rust snippets of the manual.
@@ -49,6 +51,8 @@ pub use watch::{Commit, Watch};
 mod manual {
     #[doc = include_str!("../docs/failures.md")]
     struct Failures;
+    #[doc = include_str!("../docs/flash-sale.md")]
+    struct FlashSale;
     #[doc = include_str!("../docs/locks.md")]
     struct Locks;
 }

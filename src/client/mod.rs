@@ -13,6 +13,7 @@ mod scripting;
 mod server;
 mod sort;
 mod sorted_set;
+mod stock;
 mod string;
 mod subscribe;
 mod watch;
@@ -34,6 +35,7 @@ use crate::{
     exec::{Command, Handle, Spec, within},
     lock::Locks,
     pubsub::Hub,
+    stock::Queues,
     watch::Turns,
 };
 use std::{fmt, sync::Arc, time::Duration};
@@ -56,6 +58,7 @@ struct Services {
     turns: Arc<Turns>,
     links: Arc<Links>,
     locks: Arc<Locks>,
+    stocks: Arc<Queues>,
 }
 
 impl Client {

@@ -22,6 +22,7 @@ mod replies;
 mod retries;
 mod scripts;
 mod secrets;
+mod stock;
 mod support;
 #[cfg(feature = "testing-tls")]
 mod tls;
