@@ -17,6 +17,8 @@ use tokio::{
 };
 
 const TEND_EVERY: Duration = Duration::from_secs(1);
+/// Hundreds of TLS handshakes at once can all run out of time together, again and again.
+const MOST_DIALS: usize = 8;
 
 pub(crate) struct Pool(Result<Arc<Shared>>);
 
@@ -24,6 +26,7 @@ struct Shared {
     connections: managed::Pool<Manager>,
     /// deadpool cannot be made smaller while it is busy, so callers queue here instead.
     seats: Arc<Semaphore>,
+    dials: Arc<Semaphore>,
     upkeep: Mutex<Upkeep>,
 }
 
@@ -69,35 +72,56 @@ impl Pool {
             .build()
             .map_err(|cause| Error::config("cannot build a pool").with_source(cause));
         let seats = Arc::new(Semaphore::new(size));
-        Self(
-            connections.map(|connections| {
-                Arc::new(Shared { connections, seats, upkeep: Mutex::default() })
-            }),
-        )
+        Self(connections.map(|connections| {
+            let dials = Arc::new(Semaphore::new(MOST_DIALS));
+            Arc::new(Shared { connections, seats, dials, upkeep: Mutex::default() })
+        }))
     }
 
     /// Waits its turn for a clean connection, without limit. Cancel-safe.
     pub(crate) async fn lease(&self) -> Result<Lease> {
         let shared = self.0.as_ref().map_err(Error::clone)?;
         loop {
-            let seat =
-                Arc::clone(&shared.seats).acquire_owned().await.map_err(|_| Error::closed())?;
-            match shared.connections.get().await {
-                Ok(object) => {
-                    if Object::metrics(&object).recycle_count == 0 {
-                        shared.start_upkeep();
-                    }
-                    return Ok(Lease { object: Some(object), is_clean: true, _seat: seat });
-                }
-                Err(PoolError::Backend(error)) if is_full(&error) && shared.withhold(seat) => {}
-                Err(PoolError::Backend(error)) => return Err(error),
-                Err(_) => return Err(Error::closed()),
+            let seat = permit(&shared.seats).await?;
+            let lease = if shared.connections.status().available > 0 {
+                shared.take(seat).await?
+            } else {
+                // A dial outlives its caller, or callers who give up sooner than a handshake takes
+                // would never get a connection.
+                let (dial, shared) = (permit(&shared.dials).await?, Arc::clone(shared));
+                let opening = tokio::spawn(async move {
+                    let _dial = dial;
+                    shared.take(seat).await
+                });
+                opening.await.map_err(|_| Error::connection("the runtime shut down"))??
+            };
+            if let Some(lease) = lease {
+                return Ok(lease);
             }
         }
     }
 }
 
+async fn permit(from: &Arc<Semaphore>) -> Result<OwnedSemaphorePermit> {
+    Arc::clone(from).acquire_owned().await.map_err(|_| Error::closed())
+}
+
 impl Shared {
+    /// An idle connection or a new one. `None` means that the server is full, and to queue again.
+    async fn take(self: &Arc<Self>, seat: OwnedSemaphorePermit) -> Result<Option<Lease>> {
+        match self.connections.get().await {
+            Ok(object) => {
+                if Object::metrics(&object).recycle_count == 0 {
+                    self.start_upkeep();
+                }
+                Ok(Some(Lease { object: Some(object), is_clean: true, _seat: seat }))
+            }
+            Err(PoolError::Backend(error)) if is_full(&error) && self.withhold(seat) => Ok(None),
+            Err(PoolError::Backend(error)) => Err(error),
+            Err(_) => Err(Error::closed()),
+        }
+    }
+
     /// Stops the pool from growing, unless it has no connection to wait for.
     fn withhold(&self, seat: OwnedSemaphorePermit) -> bool {
         let status = self.connections.status();

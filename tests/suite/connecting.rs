@@ -1,7 +1,10 @@
 //! URLs, settings, credentials and the handshake.
 
 use crate::support::{Lab, eventually, fails, full_text, ms, poll_once, secs, soon, with_settings};
-use redlatch::{Client, Config, ErrorKind, Protocol, Result, Value, testing::Server};
+use redlatch::{
+    Client, Config, ErrorKind, Protocol, Result, Value,
+    testing::{Direction, Server},
+};
 
 async fn connect(url: String) -> Result<Client> {
     soon(Client::connect(with_settings(&url, ""))).await
@@ -286,4 +289,29 @@ async fn a_full_server_is_a_refusal_even_when_no_handshake_was_sent() {
         lab.run("CONFIG SET maxclients 10").await;
     };
     assert_eq!(tokio::join!(db.get::<i64>("n"), make_room).0.unwrap(), None);
+}
+
+#[tokio::test]
+async fn callers_who_give_up_sooner_than_a_handshake_takes_still_fill_the_pool() {
+    let lab = Lab::start().await;
+    let db = lab.connect("connect_timeout=30s&blocking_pool=1").await.dedicated();
+    lab.relay.hold(Direction::Replies);
+    assert!(tokio::time::timeout(ms(20), db.ping()).await.is_err());
+    lab.until_open(2).await;
+    lab.relay.release();
+    db.ping().await.unwrap();
+    assert_eq!(lab.relay.total_links(), 2);
+}
+
+#[tokio::test]
+async fn a_pool_dials_a_few_connections_at_a_time() {
+    let lab = Lab::start().await;
+    let db = lab.connect("timeout=30s&connect_timeout=30s").await.dedicated();
+    lab.relay.hold(Direction::Replies);
+    let calls = poll_once(futures::future::try_join_all((0..30).map(|_| db.ping()))).await;
+    lab.until_open(1 + 8).await;
+    tokio::time::sleep(ms(50)).await;
+    assert_eq!(lab.relay.total_links(), 1 + 8);
+    lab.relay.release();
+    calls.await.unwrap();
 }
