@@ -49,6 +49,8 @@ pub use watch::{Commit, Watch};
 /// Compiles the Rust snippets of the manual.
 #[cfg(doctest)]
 mod manual {
+    #[doc = include_str!("../docs/deployments.md")]
+    struct Deployments;
     #[doc = include_str!("../docs/failures.md")]
     struct Failures;
     #[doc = include_str!("../docs/flash-sale.md")]
