@@ -123,6 +123,9 @@ impl Error {
         // The server echoes the arguments of an unknown command, passwords included.
         let message = match line.split_once(", with args beginning with") {
             Some((unknown, _)) => format!("{unknown}: this server lacks the command"),
+            None if line.starts_with("CROSSSLOT ") => {
+                format!("{line}; give them the same hash tag, as in {{user:1}}:cart")
+            }
             None => line.into_owned(),
         };
         let is_code = |word: &&str| {

@@ -16,6 +16,8 @@ mod sorted_set;
 mod stock;
 mod string;
 mod subscribe;
+mod topology;
+mod tour;
 mod watch;
 
 pub mod options;
@@ -25,6 +27,7 @@ pub use lifetime::Ttl;
 pub use list::End;
 pub use sort::Sort;
 pub use string::Set;
+pub use topology::Node;
 
 use crate::{
     command::{Cmd, Raw, Read},

@@ -1,12 +1,11 @@
 //! Iteration over keys, and over the contents of one key.
 
-use super::{Client, generic::KeyType};
+use super::{Client, generic::KeyType, tour::Tour};
 use crate::{
     command::Cmd,
     convert::{Arg, Args, FromReply, signed},
     error::Result,
     exec::{Command, Spec, name_of, spec},
-    node::Node,
     resp::{KeyMarks, Reply},
 };
 use bytes::Bytes;
@@ -17,7 +16,6 @@ use futures::{
 use std::{
     fmt,
     pin::Pin,
-    sync::Arc,
     task::{Context, Poll},
 };
 
@@ -162,32 +160,37 @@ struct Pager {
 
 impl Pager {
     fn items<T: FromReply>(self) -> BoxStream<'static, Result<T>> {
-        let pages = stream::unfold(Some((self.server(), START, self)), |state| async move {
-            let (server, cursor, pager) = state?;
-            let (next, items) = match pager.page(cursor).await {
-                Ok(page) => page,
-                Err(error) => return Some((vec![Err(error)], None)),
+        let tour = Tour::new(self.client.clone(), self.command.encoder.keys().next());
+        let pages = stream::unfold(Some((self, tour, None)), |state| async move {
+            let (pager, mut tour, place) = state?;
+            let (stop, cursor) = match place {
+                Some(place) => place,
+                None => match tour.next_stop().await {
+                    Ok(stop) => (stop?, START),
+                    Err(error) => return Some((vec![Err(error)], None)),
+                },
             };
-            // A cursor means nothing to another server, so a failover starts the scan over.
-            let now = pager.server();
-            let moved = !Arc::ptr_eq(&now, &server);
-            let next = if moved { Some(START) } else { (next != START).then_some(next) };
-            Some((items, next.map(|next| (now, next, pager))))
+            let page = pager.page(&stop.client, cursor).await;
+            let (next, items) = match (tour.moves_on(&stop, page.is_err()), page) {
+                (true, _) => (START, Vec::new()),
+                (false, Ok(page)) => page,
+                (false, Err(error)) => return Some((vec![Err(error)], None)),
+            };
+            Some((items, Some((pager, tour, (next != START).then_some((stop, next))))))
         });
         pages.flat_map(stream::iter).fuse().boxed()
     }
 
-    async fn page<T: FromReply>(&self, cursor: Bytes) -> Result<(Bytes, Vec<Result<T>>)> {
+    async fn page<T: FromReply>(
+        &self,
+        client: &Client,
+        cursor: Bytes,
+    ) -> Result<(Bytes, Vec<Result<T>>)> {
         let mut command = self.command.clone();
         command.replace_after_options(&cursor);
-        let (next, items) = Cmd::new(&self.client.handle, command, read_page).await?;
+        let (next, items) = Cmd::new(&client.handle, command, read_page).await?;
         let name = name_of(self.command.encoder.wire());
         Ok((next, items.into_iter().map(|item| item.map_err(|e| e.with_command(&name))).collect()))
-    }
-
-    fn server(&self) -> Arc<Node> {
-        let table = self.client.handle.core.topology.table();
-        Arc::clone(table.primary(table.common_slot(self.command.encoder.keys()).ok().flatten()))
     }
 }
 

@@ -6,7 +6,7 @@ use crate::{
     connection::{Connection, Deadline, Request},
     convert::{Arg, Args, FromReply},
     error::Result,
-    exec::{Command, Local, spec, within},
+    exec::{Command, Core, Local, spec, within},
     node::Node,
 };
 use futures::future::join_all;
@@ -56,8 +56,13 @@ impl Client {
     /// only answers once the script has run for its `busy-reply-threshold`, 5 s by default.
     pub async fn script_kill(&self) -> Result<()> {
         self.handle.ensure_open()?;
-        let primaries: Vec<_> = self.handle.core.topology.table().primaries().cloned().collect();
-        let outcomes = join_all(primaries.iter().map(|node| self.kill_script_on(node))).await;
+        let Core { config, topology, .. } = &*self.handle.core;
+        // With a database of its own a server is in no Cluster, and may be too busy to select it.
+        if config.database == 0 || config.service().is_some() {
+            topology.settle(self.handle.deadline()).await?;
+        }
+        let servers = self.handle.route.servers(&topology.table())?;
+        let outcomes = join_all(servers.iter().map(|node| self.kill_script_on(node))).await;
         let is_idle = |outcome: &Result<()>| {
             outcome.as_ref().is_err_and(|error| error.code() == Some("NOTBUSY"))
         };

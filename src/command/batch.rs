@@ -7,7 +7,7 @@ use super::{
 use crate::{
     convert::for_each_tuple,
     error::{Error, Result},
-    exec::{Core, Handle, Plan, PlanBuilder},
+    exec::{Handle, Plan, PlanBuilder},
 };
 
 /// A command, or a tuple (up to 12), array, `Vec` or `Option` of batches. Results have the same shape.
@@ -30,7 +30,7 @@ pub trait Batch {
 
 /// Collects a batch. It is `pub` only because `Batch` names it.
 pub struct Appender<'a> {
-    pub(crate) core: &'a Core,
+    pub(crate) handle: &'a Handle,
     pub(crate) plan: &'a mut PlanBuilder,
 }
 
@@ -91,7 +91,7 @@ for_each_tuple!(tuple);
 /// Encodes a batch, and returns what reads its replies.
 pub(crate) fn encode<B: Batch>(handle: &Handle, batch: B) -> Result<(Plan, B::Decoder)> {
     let mut plan = PlanBuilder::default();
-    let decoder = batch.append(&mut Appender { core: &handle.core, plan: &mut plan });
+    let decoder = batch.append(&mut Appender { handle, plan: &mut plan });
     Ok((plan.build()?, decoder))
 }
 
@@ -101,7 +101,7 @@ pub(crate) fn encode_transaction<B: Batch>(
     batch: B,
 ) -> Result<(Plan, Exec<B::Decoder>)> {
     let (plan, decoder) =
-        PlanBuilder::transaction(|plan| batch.append(&mut Appender { core: &handle.core, plan }));
+        PlanBuilder::transaction(|plan| batch.append(&mut Appender { handle, plan }));
     plan.map(|plan| {
         let queued = plan.steps.len() - 2;
         (plan, Exec { decoder, queued })

@@ -205,17 +205,14 @@ impl<'a, T> Planned<'a, T> {
         let (handle, deadline) = (self.handle, Deadline::After(self.handle.timeout));
         handle.ensure_open()?;
         let table = handle.core.topology.table();
-        let (flags, slot) = match &mut self.body {
+        let (flags, node) = match &mut self.body {
             Body::One(command) => {
                 command.finish()?;
-                (command.flags, table.common_slot(command.encoder.keys()))
+                (command.flags, handle.direct(&table, command.flags, command.encoder.keys()))
             }
-            Body::Many(plan) => (plan.flags, table.common_slot(plan.keys())),
+            Body::Many(plan) => (plan.flags, handle.direct(&table, plan.flags, plan.keys())),
         };
-        let is_plain = !handle.dedicated
-            && !flags.intersects(Flags::BLOCKS | Flags::POPS)
-            && self.body.steps() > 0;
-        let (Ok(slot), true) = (slot, is_plain) else { return self.start_loop(flags) };
+        let (Some(node), 1..) = (node, self.body.steps()) else { return self.start_loop(flags) };
         let request = match &mut self.body {
             Body::One(command) => Request {
                 wire: command.encoder.share_wire(),
@@ -226,7 +223,7 @@ impl<'a, T> Planned<'a, T> {
             Body::Many(plan) => plan.request(deadline),
         };
         let hold = flags.contains(Flags::SCRIPT).then(|| Box::new(handle.core.work.hold()));
-        let pending = table.primary(slot).shared.send_waking(request, Some(waker));
+        let pending = node.shared.send_waking(request, Some(waker));
         Ok(State::Sent(
             InFlight::new(pending, flags.contains(Flags::WRITES), &handle.core.abandoned),
             hold,
@@ -328,10 +325,17 @@ impl<T: Send + 'static> Batch for Cmd<'_, T> {
     #[inline]
     fn append(mut self, to: &mut Appender<'_>) -> Decoder<T> {
         let error = match &mut self.0 {
-            Kind::Planned(Planned { handle, .. }) if !std::ptr::eq(&*handle.core, to.core) => {
+            Kind::Planned(Planned { handle, .. })
+                if !Arc::ptr_eq(&handle.core, &to.handle.core) =>
+            {
                 Error::usage(
                     "the command was made by another Client, which may talk to another server",
                 )
+            }
+            Kind::Planned(Planned { handle, .. })
+                if handle.route.is_pinned() && handle.route != to.handle.route =>
+            {
+                Error::usage("the command is aimed at a node; make its batch with the same view")
             }
             Kind::Planned(Planned { body, decoder, state: State::Unsent, .. }) => {
                 match body {

@@ -4,6 +4,7 @@ use super::{
     handshake::{self, Greeting, Mode, Role, Style},
     inbound::Inbound,
     login::{self, Login},
+    oversight::Oversight,
     shutdown::Shutdown,
 };
 use crate::{
@@ -48,6 +49,7 @@ pub(crate) struct Dialer {
     pub(crate) config: Arc<Config>,
     /// Shared by all the dialers of a client.
     pub(super) sockets: Shutdown,
+    pub(crate) oversight: Arc<Oversight>,
     has_answered_hello: AtomicBool,
     #[cfg(feature = "tls")]
     tls: super::tls::Connector,
@@ -55,10 +57,20 @@ pub(crate) struct Dialer {
 
 impl Dialer {
     pub(crate) fn new(address: Address, config: Arc<Config>, sockets: Shutdown) -> Arc<Self> {
+        Self::overseen(address, config, sockets, Arc::default())
+    }
+
+    pub(crate) fn overseen(
+        address: Address,
+        config: Arc<Config>,
+        sockets: Shutdown,
+        oversight: Arc<Oversight>,
+    ) -> Arc<Self> {
         Arc::new(Self {
             address,
             config,
             sockets,
+            oversight,
             has_answered_hello: AtomicBool::new(false),
             #[cfg(feature = "tls")]
             tls: super::tls::Connector::default(),
@@ -67,7 +79,8 @@ impl Dialer {
 
     /// The same server with other settings.
     pub(crate) fn with_config(&self, config: Config) -> Arc<Self> {
-        Self::new(self.address.clone(), Arc::new(config), self.sockets.clone())
+        let (sockets, oversight) = (self.sockets.clone(), Arc::clone(&self.oversight));
+        Self::overseen(self.address.clone(), Arc::new(config), sockets, oversight)
     }
 
     pub(super) async fn dial_after(&self, pause: Duration) -> Result<Socket> {
@@ -77,8 +90,7 @@ impl Dialer {
         self.dial().await
     }
 
-    /// Only an error of kind `Connection` is worth another try.
-    pub(crate) async fn dial(&self) -> Result<Socket> {
+    pub(crate) async fn dial_unvetted(&self) -> Result<Socket> {
         let socket = self.dial_in_any_style().await.map_err(|cause| {
             Error::new(cause.kind(), format!("cannot connect to {}", self.address)).because(cause)
         });

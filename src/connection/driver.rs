@@ -31,6 +31,10 @@ const RECHECK: Duration = Duration::from_millis(100);
 const CHECK_SPACING_PER_REQUEST: Duration = Duration::from_nanos(500);
 /// After reading this much the driver lets its callers run.
 const READ_QUANTUM: usize = 32 << 10;
+/// After this much silence a shared connection reports its server, or gives a retired one up.
+const STALL: Duration = Duration::from_millis(500);
+/// The same for other connections, where a slice of a blocking pop may be running.
+const LONG_STALL: Duration = Duration::from_millis(1500);
 
 pub(super) struct Driver {
     inbox: Arc<Inbox>,
@@ -43,6 +47,7 @@ pub(super) struct Driver {
     renewal: Option<BoxFuture<'static, ()>>,
     collected: Vec<Arc<Call>>,
     order: Order,
+    leaving_since: Option<Instant>,
     client_closing: BoxFuture<'static, ()>,
     /// Keeps `Client::close` waiting until the driver is gone.
     hold: super::Hold,
@@ -63,6 +68,7 @@ impl Driver {
         listener: Option<Box<dyn Listener>>,
     ) -> Self {
         let mut hold = dialer.sockets.hold();
+        dialer.oversight.enlist(inbox);
         Self {
             inbox: Arc::clone(inbox),
             dialer: Arc::clone(dialer),
@@ -73,6 +79,7 @@ impl Driver {
             renewal: None,
             collected: Vec::new(),
             order: Order::Serve,
+            leaving_since: None,
             hold: hold.clone(),
             client_closing: async move { hold.stopping().await }.boxed(),
             timer: None,
@@ -104,7 +111,8 @@ impl Driver {
                 None => self.redial(&mut backoff).await,
                 given => given,
             }) else {
-                return Error::closed();
+                let is_retired = self.order == Order::Leave;
+                return if is_retired { self.dialer.retirement() } else { Error::closed() };
             };
             let config = Arc::clone(&self.dialer.config);
             let max_age = config.max_connection_age.filter(|_| self.redials);
@@ -133,7 +141,7 @@ impl Driver {
             let cause =
                 Error::connection(format!("the connection to {} ended", self.dialer.address))
                     .because(cause);
-            if !self.redials || self.order == Order::Abort {
+            if !self.redials || self.order >= Order::Leave {
                 return cause;
             }
             self.queue.obstacle = Some(cause);
@@ -151,7 +159,7 @@ impl Driver {
                 self.collect(cx, now);
                 // Without a socket there is none to be found dead.
                 let _ = self.keep_time(cx, now);
-                if self.order == Order::Abort
+                if self.order >= Order::Leave
                     || (self.order == Order::Finish && self.queue.is_empty())
                 {
                     return Poll::Ready(None);
@@ -162,7 +170,9 @@ impl Driver {
                     attempt.get_or_insert_with(|| dialer.dial_after(backoff.next_pause()).boxed());
                 match std::task::ready!(dialling.poll_unpin(cx)) {
                     Ok(socket) => return Poll::Ready(Some(socket)),
-                    Err(error) if error.kind() == ErrorKind::Connection => {
+                    Err(error)
+                        if error.kind() == ErrorKind::Connection && !dialer.has_stand_in() =>
+                    {
                         self.queue.obstacle = Some(error)
                     }
                     Err(error) => self.queue.fail_all(&error),
@@ -185,6 +195,8 @@ impl Driver {
         }
         if self.order == Order::Abort {
             return Err(Error::connection("the client gave the connection up"));
+        } else if self.order == Order::Leave {
+            self.leave(now)?;
         }
         self.write(cx, stream, now)?;
         self.keep_time(cx, now)?;
@@ -201,6 +213,17 @@ impl Driver {
             }
             _ => Ok(()),
         }
+    }
+
+    /// Hands back what is unwritten, and fails once no more replies are to be had.
+    #[cold]
+    fn leave(&mut self, now: Instant) -> Result<()> {
+        let retirement = self.dialer.retirement();
+        self.queue.fail_all(&retirement);
+        let leaving_for = now - *self.leaving_since.get_or_insert(now);
+        let grace = if self.redials { STALL } else { LONG_STALL };
+        let is_hopeful = |it: &Session| it.is_awaited() && it.silence(now).min(leaving_for) < grace;
+        if self.session.as_ref().is_some_and(is_hopeful) { Ok(()) } else { Err(retirement) }
     }
 
     fn read(&mut self, cx: &mut Context<'_>, stream: &mut Stream, now: Instant) -> Result<()> {
@@ -290,6 +313,9 @@ impl Driver {
             } else {
                 self.check_by(now + RECHECK);
             }
+            if self.redials && self.session.as_ref().is_some_and(|it| it.silence(now) >= STALL) {
+                self.dialer.oversight.report_stall();
+            }
             self.queue.sweep(now).into_iter().for_each(|deadline| self.check_by(deadline));
             if let Some(deadline) =
                 self.session.as_mut().map(|session| session.check(now)).transpose()?.flatten()
@@ -309,7 +335,7 @@ impl Drop for Driver {
             .take()
             .unwrap_or_else(|| Error::connection("the connection's runtime shut down"));
         let for_good =
-            !self.redials || reason.kind() == ErrorKind::Closed || self.order == Order::Abort;
+            !self.redials || reason.kind() == ErrorKind::Closed || self.order >= Order::Leave;
         // First, so that a caller who tries again does not come back to this driver.
         self.inbox.driver_left(&reason, for_good);
         self.session.iter_mut().for_each(|session| session.end(&reason));

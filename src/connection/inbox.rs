@@ -12,6 +12,8 @@ pub(super) enum Order {
     #[default]
     Serve,
     Finish,
+    /// The server is retired: see `Oversight::retire`.
+    Leave,
     Abort,
 }
 
@@ -98,7 +100,7 @@ impl Inbox {
 
     pub(super) fn is_closed(&self) -> bool {
         let state = self.state.lock();
-        state.closed.is_some() || state.order == Order::Abort
+        state.closed.is_some() || state.order >= Order::Leave
     }
 
     pub(super) async fn closed(&self) -> Error {

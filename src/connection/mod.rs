@@ -11,6 +11,7 @@ mod inbound;
 mod inbox;
 mod login;
 mod notice;
+mod oversight;
 mod queue;
 mod session;
 mod shutdown;
@@ -22,6 +23,7 @@ pub(crate) use clock::{Backoff, Deadline, after};
 pub(crate) use dial::{Dialer, Socket};
 pub(crate) use handshake::{Mode, Role, is_full};
 pub(crate) use notice::{Listener, Notice};
+pub(crate) use oversight::{Overseer, Oversight};
 pub(crate) use shutdown::{Hold, Shutdown};
 
 use driver::Driver;

@@ -324,6 +324,11 @@ impl Session {
         self.retire_at = Some(now);
     }
 
+    /// For how long the socket has owed a reply and shown no life.
+    pub(super) fn silence(&self, now: Instant) -> Duration {
+        if self.sent.is_empty() { Duration::ZERO } else { now - self.quiet_since }
+    }
+
     pub(super) fn owed(&self) -> usize {
         self.sent.len()
     }

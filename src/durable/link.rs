@@ -166,7 +166,9 @@ impl Link {
     }
 
     pub(crate) fn required_replicas(&self) -> usize {
-        self.config().replicas.unwrap_or_else(|| self.history.lock().required_replicas(None))
+        self.config()
+            .replicas
+            .unwrap_or_else(|| self.history.lock().required_replicas(self.node.promotable()))
     }
 
     /// Waits once, for about `patience`, until the replicas have every write that has been sent.

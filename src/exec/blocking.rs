@@ -91,6 +91,9 @@ impl Visit<'_> {
         let answer = tokio::select! {
             biased;
             answer = sent => answer?,
+            () = self.node.retired(), if held.blocks && !part.writes() => {
+                return Err(self.node.dialer.retirement().with_may_have_run(true));
+            }
             () = hold.stopping(), if held.blocks => return Err(Error::closed().with_may_have_run(true)),
         };
         lease.confirm_clean();

@@ -39,6 +39,16 @@ bitflags::bitflags! {
         const DECLARED_READ = 1 << 14;
         /// Its error is its result, and does not fail its batch.
         const CAUGHT = 1 << 15;
+        /// In a Cluster, concerns every shard.
+        const EVERYWHERE = 1 << 24;
+    }
+}
+
+impl Flags {
+    /// Whether a transaction is open after this command, given whether one was before it.
+    #[inline]
+    pub(super) fn within_transaction(self, before: bool) -> bool {
+        (before || self.contains(Self::OPENS)) && !self.contains(Self::CLOSES)
     }
 }
 
@@ -50,7 +60,10 @@ pub(crate) struct Spec {
 
 impl Spec {
     pub(crate) const fn new(name: &str) -> Self {
-        Self { name: Name::new(name), flags: flags_of(name.as_bytes()) }
+        Self {
+            name: Name::new(name),
+            flags: flags_of(name.as_bytes()).union(reach_of(name.as_bytes())),
+        }
     }
 }
 
@@ -104,6 +117,19 @@ const fn flags_of(name: &[u8]) -> Flags {
         b"EXEC" => Flags::CLOSES,
         b"WATCH" => Flags::WATCHES,
         _ => Flags::WRITES,
+    }
+}
+
+/// `spread` knows how to combine the replies.
+#[rustfmt::skip]
+const fn reach_of(name: &[u8]) -> Flags {
+    match name {
+        b"DBSIZE" | b"KEYS" | b"SCAN" | b"RANDOMKEY" | b"FLUSHDB" | b"FLUSHALL"
+        | b"SCRIPT LOAD" | b"SCRIPT EXISTS" | b"SCRIPT FLUSH" | b"SCRIPT KILL"
+        | b"FUNCTION LOAD" | b"FUNCTION DELETE" | b"FUNCTION FLUSH" | b"FUNCTION RESTORE" | b"FUNCTION KILL"
+        | b"PUBSUB CHANNELS" | b"PUBSUB NUMSUB" | b"PUBSUB NUMPAT"
+        | b"PUBSUB SHARDCHANNELS" | b"PUBSUB SHARDNUMSUB" => Flags::EVERYWHERE,
+        _ => Flags::empty(),
     }
 }
 
@@ -166,7 +192,7 @@ pub(super) fn inspect(wire: &[u8], mut flags: Flags, has_keys: bool) -> Result<F
             return Err(Error::usage(message).with_command(&name));
         }
         let known = flags_of(&name);
-        flags |= known;
+        flags |= known | reach_of(&name);
         if flags.contains(Flags::DECLARED_READ) && !known.contains(Flags::POPS) {
             flags -= Flags::WRITES;
         }

@@ -1,11 +1,12 @@
 //! What all the clones and views of a client share, and what each view has of its own.
 
-use super::abandoned::Abandoned;
+use super::{abandoned::Abandoned, catalog::Flags, route::Route};
 use crate::{
     config::Config,
     connection::{Shutdown, after},
     error::{Error, Result},
-    topology::Topology,
+    node::Node,
+    topology::{Table, Topology},
 };
 use std::{
     sync::{
@@ -18,7 +19,7 @@ use tokio::time::{Instant, timeout};
 
 pub(crate) struct Core {
     pub(crate) config: Arc<Config>,
-    pub(crate) topology: Topology,
+    pub(crate) topology: Arc<Topology>,
     pub(crate) abandoned: Arc<Abandoned>,
     /// Held by whatever must finish, or be told to, before the sockets close.
     pub(crate) work: Shutdown,
@@ -32,6 +33,7 @@ pub(crate) struct Handle {
     pub(crate) timeout: Duration,
     /// Each call takes a pooled connection instead of the shared one.
     pub(crate) dedicated: bool,
+    pub(crate) route: Route,
 }
 
 impl Handle {
@@ -51,12 +53,31 @@ impl Handle {
 
     /// For the client's own work, which should not inherit the settings of one caller.
     pub(crate) fn default_view(core: Arc<Core>) -> Self {
-        Self { timeout: core.config.timeout, dedicated: false, core }
+        Self { timeout: core.config.timeout, dedicated: false, route: Route::Primaries, core }
     }
 
     /// The deadline of a call that starts now.
     pub(crate) fn deadline(&self) -> Instant {
         after(Instant::now(), self.timeout)
+    }
+
+    /// The server for a call that is likely to need one request on its shared connection, and so
+    /// none of the request loop.
+    #[inline]
+    pub(crate) fn direct<'a, 'k>(
+        &self,
+        table: &'a Table,
+        flags: Flags,
+        keys: impl Iterator<Item = &'k [u8]>,
+    ) -> Option<&'a Arc<Node>> {
+        if self.dedicated || flags.intersects(Flags::BLOCKS | Flags::POPS | Flags::EVERYWHERE) {
+            return None;
+        }
+        let slot = table.one_slot(keys).ok()?;
+        match &self.route {
+            Route::Primaries => Some(table.primary(slot)),
+            route => Some(route.aim(table, flags).ok()?.node(table, slot)),
+        }
     }
 
     /// A user's call starts with this. Clean-up work does not, so that it can go on during `close`.

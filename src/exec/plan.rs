@@ -87,6 +87,11 @@ impl Plan {
         keys.iter().filter_map(|key| self.wire.get(key.clone()))
     }
 
+    #[inline]
+    pub(super) fn key_count(&self, step: usize) -> usize {
+        self.ends(&(step..step + 1), |step| step.keys_end).len()
+    }
+
     pub(crate) fn keys(&self) -> impl Iterator<Item = &[u8]> {
         self.keys_of(0..self.steps.len())
     }
@@ -235,6 +240,34 @@ impl PlanBuilder {
         self.listed = listed.saturating_add(plan.listed.unwrap_or(1));
         // Its own scripts may have pushed ours out of the server's cache.
         self.sent_scripts.0.clear();
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.steps.len()
+    }
+
+    /// Adds a step of another plan as it is.
+    pub(super) fn copy(&mut self, plan: &Plan, step: usize) {
+        let start = plan.ends(&(step..step + 1), |step| step.wire_end).start;
+        let keys = plan.keys.get(plan.ends(&(step..step + 1), |step| step.keys_end));
+        let keys = keys.unwrap_or_default().iter().map(|key| key.start - start..key.end - start);
+        self.push_like(plan, step, plan.wire_of(step), keys);
+    }
+
+    /// Adds a command that has the flags and index of a step of another plan.
+    pub(super) fn push_like(
+        &mut self,
+        plan: &Plan,
+        step: usize,
+        wire: &[u8],
+        keys: impl Iterator<Item = Range<usize>>,
+    ) {
+        let (Some(like), start) = (plan.steps.get(step), self.wire.len()) else { return };
+        self.wire.extend_from_slice(wire);
+        self.keys.extend(keys.map(|key| key.start + start..key.end + start));
+        self.flags |= like.flags;
+        let (wire_end, keys_end) = (self.wire.len(), self.keys.len());
+        self.steps.push(Step { wire_end, keys_end, ..like.clone() });
     }
 
     /// Fails the whole plan because of the command that comes next. The first reason stands.

@@ -14,9 +14,15 @@ pub(crate) enum Refusal<'a> {
         endpoint: &'a str,
     },
     NoScript,
-    /// TRYAGAIN, LOADING, CLUSTERDOWN, READONLY and the like.
+    /// TRYAGAIN: some of the keys have moved on, and some have not yet.
+    HalfMigrated,
+    CrossSlot,
+    /// LOADING, CLUSTERDOWN, READONLY and the like.
     NotNow,
 }
+
+/// Ends the error of a write that was spread over a Cluster, and failed only in some places.
+pub(super) const PARTLY_RUN: &str = " (for part of the Cluster)";
 
 /// Each code, with the ways in which servers go on.
 const NOT_NOW: &[(&str, &[&str])] = &[
@@ -25,6 +31,7 @@ const NOT_NOW: &[(&str, &[&str])] = &[
     ("CLUSTERDOWN ", &["The cluster is down", "Hash slot not served"]),
     ("READONLY ", &["You can't write against", "Can't run script with write flag"]),
     ("MASTERDOWN ", &["Link with"]),
+    ("UNBLOCKED force unblock from blocking operation", &[""]),
     ("ERR max number of clients", &[""]),
 ];
 
@@ -47,7 +54,10 @@ impl<'a> Refusal<'a> {
                 .is_some_and(|rest| !is_script || wordings.iter().any(|w| rest.starts_with(w)))
         });
         if not_now {
-            return Some(Self::NotNow);
+            let is_half_migrated = line.starts_with("TRYAGAIN ");
+            return Some(if is_half_migrated { Self::HalfMigrated } else { Self::NotNow });
+        } else if line.starts_with("CROSSSLOT Keys in request") {
+            return Some(Self::CrossSlot);
         } else if line.starts_with("NOSCRIPT No matching script") {
             return (!flags.contains(Flags::WITH_BODY)).then_some(Self::NoScript);
         }
@@ -67,7 +77,9 @@ fn was_raised_in_script(line: &str) -> bool {
 /// Whether a command that was answered with this error has certainly changed nothing. Built-in
 /// commands check before they write; a script or a command that we do not know may stop halfway.
 pub(crate) fn proves_unrun(line: &str, flags: Flags) -> bool {
-    let beginnings: &[&str] = if flags.contains(Flags::SCRIPT) {
+    let beginnings: &[&str] = if line.ends_with(PARTLY_RUN) {
+        return false;
+    } else if flags.contains(Flags::SCRIPT) {
         &[
             "ERR Error compiling script",
             "BUSY Redis is busy",

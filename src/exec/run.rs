@@ -10,15 +10,21 @@ use super::{
     progress::{Progress, Verdict},
     put_back::Pops,
     refusal::Refusal,
+    route::Route,
+    spread::Spread,
 };
 use crate::{
     connection::{Answer, Backoff, after},
     error::{Error, Result},
     node::Node,
+    topology::{Kind, endpoint},
 };
 use futures::future::join_all;
 use std::sync::Arc;
 use tokio::time::{Instant, sleep_until, timeout_at};
+
+/// How many redirects in a row are followed without a pause. Nodes that disagree send a call in circles.
+const FREE_HOPS: usize = 3;
 
 /// Which of a server's connections a request travels on.
 pub(crate) trait Lane: Sync {
@@ -40,87 +46,176 @@ impl Lane for Handle {
     }
 }
 
-/// Runs a plan on the connections that suit it. `first` is the deadline and outcome of an attempt that
-/// the caller has already made, with the whole plan on the shared connection.
+/// Runs a plan on the servers and connections that suit it. `first` is the deadline and outcome of an
+/// attempt that the caller has already made, with the whole plan on one shared connection.
 pub(crate) async fn execute(
     handle: &Handle,
     plan: &Plan,
     first: Option<(Instant, Result<Answer>)>,
 ) -> Result<Answer> {
-    let hold = handle.core.work.hold();
+    let (hold, route) = (handle.core.work.hold(), &handle.route);
     if let Some((deadline, outcome)) = first {
-        return resume(handle, plan, handle, deadline, Some(outcome)).await;
+        return Call { handle, route, lane: handle, deadline }.run(plan, Some(outcome)).await;
     }
     let deadline = after(Instant::now(), handle.timeout.saturating_add(plan.wait()));
     let pops = Pops::of(handle, plan, &hold)?;
     let answer = match &pops {
         _ if handle.dedicated || plan.flags.contains(Flags::BLOCKS) => {
-            run(handle, plan, &Pooled { handle, pops: pops.as_ref(), hold: &hold }, deadline)
-                .await?
+            let lane = &Pooled { handle, pops: pops.as_ref(), hold: &hold };
+            Call { handle, route, lane, deadline }.run(plan, None).await?
         }
-        Some(pops) => run(handle, plan, pops, deadline).await?,
-        None => run(handle, plan, handle, deadline).await?,
+        Some(lane) => Call { handle, route, lane, deadline }.run(plan, None).await?,
+        None => Call { handle, route, lane: handle, deadline }.run(plan, None).await?,
     };
     pops.into_iter().for_each(Pops::delivered);
     Ok(answer)
 }
 
-/// Sends a plan until each step has its result, and returns one frame for each.
+/// Sends a plan until each step has its result, and returns one frame for each. It goes to the
+/// primaries, whichever view `handle` is.
 pub(crate) async fn run(
     handle: &Handle,
     plan: &Plan,
     lane: &impl Lane,
     deadline: Instant,
 ) -> Result<Answer> {
-    resume(handle, plan, lane, deadline, None).await
+    Call { handle, route: &Route::Primaries, lane, deadline }.run(plan, None).await
 }
 
-async fn resume(
-    handle: &Handle,
-    plan: &Plan,
-    lane: &impl Lane,
+struct Call<'a, L> {
+    handle: &'a Handle,
+    route: &'a Route,
+    lane: &'a L,
     deadline: Instant,
-    mut first: Option<Result<Answer>>,
-) -> Result<Answer> {
-    let topology = &handle.core.topology;
-    let mut progress = Progress::new(plan, &topology.table())?;
-    let mut backoff = Backoff::for_server();
-    loop {
-        let shares = progress.shares(&topology.table(), first.is_some());
-        let outcomes = match (first.take(), &shares[..]) {
-            (Some(outcome), _) => vec![outcome],
-            (None, [only]) => vec![lane.send(&only.node, only.part(plan), deadline).await],
-            (None, _) => {
-                join_all(
-                    shares.iter().map(|share| lane.send(&share.node, share.part(plan), deadline)),
-                )
-                .await
+}
+
+impl<L: Lane> Call<'_, L> {
+    /// Lays the plan out by slot if this is a Cluster, and again if it turns out to be one.
+    async fn run(&self, plan: &Plan, mut first: Option<Result<Answer>>) -> Result<Answer> {
+        let topology = &self.handle.core.topology;
+        let kind = topology.table().kind;
+        let is_unsure = kind == Kind::Presumed
+            || (kind == Kind::Unknown && self.handle.core.config.minimal_handshake);
+        if (is_unsure && plan.flags.contains(Flags::EVERYWHERE))
+            || (kind == Kind::Unknown && self.route.is_pinned())
+        {
+            Box::pin(topology.settle(self.deadline)).await?;
+        }
+        loop {
+            let spread;
+            let (progress, by_slot) = {
+                let table = topology.table();
+                // A first attempt at mixed slots was made before this was known to be a Cluster.
+                let by_slot = table.is_cluster()
+                    && !self.route.is_pinned()
+                    && (first.is_none() || table.one_slot(plan.keys()).is_ok());
+                spread = if by_slot { Spread::of(plan, &table)? } else { None };
+                let plan = spread.as_ref().map_or(plan, |spread| &spread.plan);
+                let progress = Progress::new(plan, |steps| match &spread {
+                    _ if !by_slot => Ok(None),
+                    Some(spread)
+                        if plan.flags_of(steps.clone()).contains(Flags::EVERYWHERE)
+                            && steps.len() == 1 =>
+                    {
+                        Ok(spread.slots.get(&steps.start).copied())
+                    }
+                    _ => table.common_slot(plan.keys_of(steps)),
+                })?;
+                (progress, by_slot)
+            };
+            match (self.rounds(progress, first.take(), by_slot).await?, &spread) {
+                (Some(answer), Some(spread)) => return Ok(spread.gather(&answer)),
+                (Some(answer), None) => return Ok(answer),
+                (None, _) => {}
             }
-        };
-        let mut failure = None;
-        for (share, outcome) in shares.iter().zip(outcomes) {
-            match outcome {
-                Ok(answer) if !answer.has_errors && share.part(plan).is_the_plan() => {
-                    return Ok(answer);
+        }
+    }
+
+    /// `None` if nothing has changed anything, and the plan must be laid out by slot.
+    async fn rounds(
+        &self,
+        mut progress: Progress<'_>,
+        mut first: Option<Result<Answer>>,
+        by_slot: bool,
+    ) -> Result<Option<Answer>> {
+        let Self { handle, route, lane, deadline } = *self;
+        let (topology, plan) = (&handle.core.topology, progress.plan);
+        let (mut backoff, mut hops) = (Backoff::for_server(), 0);
+        loop {
+            let shares = {
+                let table = topology.table();
+                let aim = route.aim(&table, plan.flags).map_err(|error| progress.fail(error))?;
+                progress.shares(&table, aim, first.is_some())
+            };
+            let outcomes = match (first.take(), &shares[..]) {
+                (Some(outcome), _) => vec![outcome],
+                (None, [only]) => vec![lane.send(&only.node, only.part(plan), deadline).await],
+                (None, _) => {
+                    join_all(shares.iter().map(|it| lane.send(&it.node, it.part(plan), deadline)))
+                        .await
                 }
-                Ok(answer) => progress.absorb(share, answer, |refusal| match refusal {
-                    Refusal::NoScript | Refusal::NotNow => Verdict::Retry,
-                    Refusal::Moved { .. } | Refusal::Ask { .. } => Verdict::Final,
-                }),
-                Err(error) => failure = failure.or(progress.absorb_failure(share, error).err()),
+            };
+            let mut failure = None;
+            for (share, outcome) in shares.iter().zip(outcomes) {
+                match outcome {
+                    Ok(answer) if !answer.has_errors && share.part(plan).is_the_plan() => {
+                        return Ok(Some(answer));
+                    }
+                    Ok(answer) => {
+                        progress.absorb(share, answer, |it| self.judge(it, &share.node));
+                    }
+                    Err(error) => failure = failure.or(progress.absorb_failure(share, error).err()),
+                }
+            }
+            match failure.map_or_else(|| progress.keep_order(), Err) {
+                Ok(true) => {}
+                Ok(false) => return Ok(Some(progress.into_answer())),
+                Err(error) => return Err(progress.fail(error)),
+            }
+            hops = if progress.has_advanced { 0 } else { hops + 1 };
+            if progress.must_pause || hops > FREE_HOPS {
+                let pause = backoff.next_pause();
+                if !pause.is_zero() {
+                    sleep_until(deadline.min(Instant::now() + pause)).await;
+                }
+            }
+            if Instant::now() >= deadline {
+                return Err(progress.fail(Error::timeout("the server to take the call", None)));
+            }
+            let is_misplaced = !by_slot && !route.is_pinned() && topology.table().is_cluster();
+            if is_misplaced && progress.is_untouched() {
+                return Ok(None);
             }
         }
-        match failure.map_or_else(|| progress.keep_order(), Err) {
-            Ok(true) => {}
-            Ok(false) => return Ok(progress.into_answer()),
-            Err(error) => return Err(progress.fail(error)),
-        }
-        let pause = backoff.next_pause();
-        if !pause.is_zero() {
-            sleep_until(deadline.min(Instant::now() + pause)).await;
-        }
-        if Instant::now() >= deadline {
-            return Err(progress.fail(Error::timeout("the server to take the call", None)));
+    }
+
+    /// Decides on a refusal by `node`, and passes on what it says about the deployment.
+    fn judge(&self, refusal: Refusal<'_>, node: &Node) -> Verdict {
+        let topology = &self.handle.core.topology;
+        let kind = topology.table().kind;
+        let retry = Verdict::Retry { is_migrating: refusal == Refusal::HalfMigrated };
+        match refusal {
+            Refusal::NoScript => Verdict::SendBody,
+            Refusal::HalfMigrated => retry,
+            Refusal::NotNow => {
+                topology.refresh_eventually();
+                retry
+            }
+            _ if self.route.is_pinned() => Verdict::Final,
+            // The server is asked, rather than taken at its word, which a script could forge.
+            _ if kind == Kind::Presumed => {
+                topology.suspect_cluster();
+                retry
+            }
+            _ if kind != Kind::Cluster => Verdict::Final,
+            Refusal::Moved { slot, endpoint: to } => {
+                let Some(to) = endpoint(to, &node.address) else { return Verdict::Final };
+                topology.moved(slot, &to);
+                Verdict::Follow(slot)
+            }
+            Refusal::Ask { endpoint: to } => endpoint(to, &node.address)
+                .map_or(Verdict::Final, |to| Verdict::AskAt(topology.importer(&to))),
+            Refusal::CrossSlot => Verdict::Final,
         }
     }
 }

@@ -1,43 +1,102 @@
-//! Which server owns which keys. A single server is a table with one shard.
+//! Which server owns which keys. A single server is a table with one shard; Sentinel and Cluster are
+//! ways to discover the table.
+//!
+//! A client starts with one node, at its first seed. If that is no single server, discovery replaces
+//! the table and retires the node, which hands its queue back to the request loop. Every later change
+//! of primary takes the same way.
+
+mod cluster;
+mod hedge;
+mod layout;
+mod refresh;
+mod sentinel;
+mod table;
+mod warden;
+
+pub(crate) use cluster::endpoint;
+pub(crate) use table::{Kind, SLOTS, Slot, Table, slot_of};
 
 use crate::{
     config::Config,
-    connection::{Dialer, Shutdown},
-    error::Result,
+    connection::{Backoff, Shutdown},
+    error::{Error, ErrorKind, Result},
     node::Node,
 };
 use arc_swap::{ArcSwap, Guard};
+use parking_lot::Mutex;
 use std::sync::Arc;
-use tokio::sync::watch;
-
-/// A hash slot of a Cluster.
-pub(crate) type Slot = u16;
+use tokio::{
+    sync::watch,
+    time::{Instant, timeout_at},
+};
+use warden::{NodeMaker, Post};
 
 pub(crate) struct Topology {
     table: ArcSwap<Table>,
+    /// Held to replace the table, and never across I/O.
+    editing: Mutex<layout::Guests>,
     changes: watch::Sender<()>,
-}
-
-/// One moment's view of the deployment.
-pub(crate) struct Table {
-    primary: Arc<Node>,
+    nodes: NodeMaker,
+    refresher: refresh::Refresher,
 }
 
 impl Topology {
     /// Opens nothing yet.
-    pub(crate) fn new(config: &Arc<Config>, sockets: &Shutdown) -> Self {
-        let dialer = Dialer::new(config.address.clone(), Arc::clone(config), sockets.clone());
-        Self {
-            table: ArcSwap::from_pointee(Table { primary: Node::new(dialer) }),
-            changes: watch::Sender::default(),
-        }
+    pub(crate) fn new(config: &Arc<Config>, sockets: &Shutdown) -> Arc<Self> {
+        Arc::new_cyclic(|topology| {
+            let (config, sockets) = (Arc::clone(config), sockets.clone());
+            let nodes = NodeMaker { topology: topology.clone(), config, sockets };
+            let seed = nodes.at(&nodes.config.address, Post::Seed);
+            Self {
+                table: ArcSwap::from_pointee(Table::of_one(Kind::Unknown, seed)),
+                editing: Mutex::default(),
+                changes: watch::Sender::default(),
+                nodes,
+                refresher: refresh::Refresher::default(),
+            }
+        })
     }
 
     /// Makes one attempt to reach the deployment.
     pub(crate) async fn connect(&self) -> Result<()> {
-        let node = Arc::clone(self.table().primary(None));
-        node.shared.adopt(node.dialer.dial().await?);
-        Ok(())
+        let seed = Arc::clone(self.table().primary(None));
+        match open(Arc::clone(&seed)).await {
+            Err(_) if seed.is_retired() => {}
+            outcome => return outcome,
+        }
+        let attempts = self.table().primaries().cloned().map(open).collect();
+        hedge::first_success(attempts).await.map_err(|error| match error.kind() {
+            ErrorKind::Connection => Error::connection(
+                "no primary is reachable at the address announced for it (behind NAT or a tunnel, \
+                 set map_address)",
+            )
+            .because(error),
+            _ => error,
+        })
+    }
+
+    /// Returns once it is known whether this is a Cluster, and waits for a server that is away. For
+    /// calls that would be wrong, not just redirected, if it were one.
+    pub(crate) async fn settle(&self, deadline: Instant) -> Result<()> {
+        let (mut backoff, mut obstacle) = (Backoff::for_server(), None);
+        let attempts = async {
+            while matches!(self.table().kind, Kind::Unknown | Kind::Presumed) {
+                backoff.pause().await;
+                let table = self.table.load_full();
+                let outcome = match table.kind {
+                    Kind::Unknown => open(Arc::clone(table.primary(None))).await,
+                    Kind::Presumed => self.refresh().await,
+                    _ => Ok(()),
+                };
+                match outcome {
+                    Err(error) if error.kind() != ErrorKind::Connection => return Err(error),
+                    outcome => obstacle = outcome.err(),
+                }
+            }
+            Ok(())
+        };
+        let outcome = timeout_at(deadline, attempts).await;
+        outcome.unwrap_or_else(|_| Err(Error::timeout("a connection", obstacle.as_ref())))
     }
 
     /// Not to be held across an await.
@@ -52,23 +111,7 @@ impl Topology {
     }
 }
 
-impl Table {
-    /// The slot that all these keys are in: `None` if there are no keys, or no slots.
-    #[inline]
-    pub(crate) fn common_slot<'a>(
-        &self,
-        _keys: impl Iterator<Item = &'a [u8]>,
-    ) -> Result<Option<Slot>> {
-        Ok(None)
-    }
-
-    /// The primary that owns a slot, or for `None` one that takes commands without keys.
-    #[inline]
-    pub(crate) fn primary(&self, _slot: Option<Slot>) -> &Arc<Node> {
-        &self.primary
-    }
-
-    pub(crate) fn primaries(&self) -> impl Iterator<Item = &Arc<Node>> {
-        std::iter::once(&self.primary)
-    }
+async fn open(node: Arc<Node>) -> Result<()> {
+    node.shared.adopt(node.dialer.dial().await?);
+    Ok(())
 }
