@@ -18,14 +18,19 @@
 //! # }
 //! ```
 
+mod cluster;
+mod console;
 mod port;
 mod process;
 mod relay;
+mod sentinel;
 mod server;
 #[cfg(feature = "testing-tls")]
 mod tls;
 
+pub use cluster::{Cluster, ClusterBuilder, SlotMove};
 pub use relay::{Direction, Relay};
+pub use sentinel::{Sentinel, SentinelBuilder};
 pub use server::{Server, ServerBuilder};
 #[cfg(feature = "testing-tls")]
 pub use tls::{Certificates, TlsProxy};

@@ -76,11 +76,27 @@ impl ServerBuilder {
             .arg("tls-cluster", "yes")
     }
 
+    /// Starts it as a sentinel, which insists on a file that it can rewrite.
+    pub(super) async fn start_sentinel(self, file: &str) -> io::Result<Server> {
+        let mut server = self.prepare()?;
+        let path = server.dir.path().join("sentinel.conf");
+        fs::write(&path, file)?;
+        server.args.splice(..0, [path.into(), "--sentinel".into()]);
+        server.restart().await?;
+        Ok(server)
+    }
+
     /// Starts the server, and returns once it serves connections.
     ///
     /// # Errors
     /// When there is no server program, or when it exits: the error then quotes its log.
     pub async fn start(self) -> io::Result<Server> {
+        let mut server = self.prepare()?;
+        server.restart().await?;
+        Ok(server)
+    }
+
+    fn prepare(self) -> io::Result<Server> {
         let port = Port::claim(self.ip)?;
         let dir = tempfile::Builder::new().prefix("redlatch-").tempdir()?;
         let mut args = Server::builder()
@@ -93,16 +109,14 @@ impl ServerBuilder {
             args.extend(Server::builder().arg("port", 0).arg("tls-port", port.addr().port()).args);
         }
         args.extend(self.args);
-        let mut server = Server {
+        Ok(Server {
             process: None,
             args,
             dir,
             port,
             #[cfg(feature = "testing-tls")]
             tls: self.tls,
-        };
-        server.restart().await?;
-        Ok(server)
+        })
     }
 }
 

@@ -1,8 +1,9 @@
 //! What the environment asks the suite to run against.
 
+use super::Shared;
 #[cfg(feature = "testing-tls")]
 use redlatch::testing::{Certificates, TlsProxy};
-use redlatch::testing::{Relay, Server};
+use redlatch::testing::{Cluster, Relay, Sentinel, Server};
 
 fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
@@ -10,14 +11,15 @@ fn variable(name: &str) -> Option<String> {
 
 /// Adds `settings` (such as `timeout=1s&db=4`) to a URL, and this run's protocol unless one is named.
 pub fn with_settings(url: &str, settings: &str) -> String {
-    let mut url = url::Url::parse(url).expect("a valid URL");
-    url.query_pairs_mut().extend_pairs(url::form_urlencoded::parse(settings.as_bytes()));
-    if let Some(protocol) = variable("REDLATCH_PROTOCOL")
-        && !url.query_pairs().any(|(name, _)| name == "protocol")
-    {
-        url.query_pairs_mut().append_pair("protocol", &protocol);
+    // Not `url::Url`, which takes only one host.
+    let (base, query) = url.split_once('?').unwrap_or((url, ""));
+    let mut pairs: Vec<_> = query.split('&').chain(settings.split('&')).map(String::from).collect();
+    if !pairs.iter().any(|pair| pair.starts_with("protocol=")) {
+        pairs.extend(variable("REDLATCH_PROTOCOL").map(|protocol| format!("protocol={protocol}")));
     }
-    url.as_str().trim_end_matches('?').to_owned()
+    pairs.retain(|pair| !pair.is_empty());
+    let query = pairs.join("&");
+    format!("{base}?{query}").trim_end_matches('?').to_owned()
 }
 
 /// The way into a relay. In a run over TLS a proxy stands first, so that the relay still sees commands.
@@ -49,6 +51,8 @@ pub enum Deployment {
     /// Somebody else's, at this URL.
     Given(String),
     Single(Server),
+    /// One for all the tests of this run, at this URL.
+    Shared(String),
 }
 
 impl Deployment {
@@ -63,13 +67,23 @@ impl Deployment {
                 let server = Server::builder().tls(&Certificates::generate().unwrap());
                 Deployment::Single(server.start().await.unwrap())
             }
+            Some("cluster") => {
+                static CLUSTER: Shared<Cluster> = Shared::new();
+                let start = async { Cluster::builder().replicas(1).start().await.unwrap() };
+                Deployment::Shared(CLUSTER.get(start).await.url())
+            }
+            Some("sentinel") => {
+                static SENTINEL: Shared<Sentinel> = Shared::new();
+                let start = async { Sentinel::start().await.unwrap() };
+                Deployment::Shared(SENTINEL.get(start).await.url())
+            }
             Some(other) => panic!("unknown REDLATCH_TOPOLOGY {other:?}"),
         }
     }
 
     pub fn url(&self) -> String {
         match self {
-            Deployment::Given(url) => url.clone(),
+            Deployment::Given(url) | Deployment::Shared(url) => url.clone(),
             Deployment::Single(server) => server.url(),
         }
     }

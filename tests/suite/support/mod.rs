@@ -7,19 +7,25 @@
 //! |---|---|
 //! | `REDLATCH_SERVER` | The server program to start |
 //! | `REDLATCH_PROTOCOL` | `2` or `3` (the default) |
-//! | `REDLATCH_TOPOLOGY` | What [`client`] connects to: `single` (the default), or `tls`, which a [`Lab`] follows too |
+//! | `REDLATCH_TOPOLOGY` | What [`client`] connects to: `single` (the default), `cluster`, `sentinel`, or `tls`, which a [`Lab`] follows too |
 //! | `REDIS_URL` | An existing server for [`client`] to use instead of starting one |
 
 mod environment;
 mod events;
 mod lab;
+mod load;
+mod probe;
 mod scope;
+mod shared;
 mod waiting;
 
 pub use environment::with_settings;
 pub use events::{next_gap, next_message, next_text};
 pub use lab::Lab;
+pub use load::Writer;
+pub use probe::{Frozen, Probe};
 pub use scope::{Scope, client};
+pub use shared::Shared;
 pub use waiting::{eventually, ms, poll_once, secs, soon};
 
 use redlatch::{ErrorKind, Result};

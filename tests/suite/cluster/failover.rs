@@ -1,0 +1,108 @@
+//! Primaries that die, freeze or step down.
+
+use super::{Rig, own};
+use crate::support::{Frozen, Writer, eventually, fails, ms, next_gap, next_text, soon};
+use redlatch::{
+    Commit, ErrorKind,
+    testing::{Cluster, Server},
+};
+
+/// Node 3 is the replica of node 0.
+async fn quick_to_fail_over() -> Rig<Box<Cluster>> {
+    let server = Server::builder()
+        .arg("cluster-node-timeout", 1500)
+        .arg("cluster-replica-validity-factor", 0);
+    own(Cluster::builder().replicas(1).server(server)).await
+}
+
+#[tokio::test]
+async fn with_a_primary_killed_no_write_runs_twice_and_other_shards_see_no_error() {
+    let mut rig = quick_to_fail_over().await;
+    let db = rig.connect("timeout=1m").await;
+    let keys = [rig.key_on(0).await, rig.key_on(1).await, rig.key_on(2).await];
+    let mut writers = Vec::new();
+    for (number, key) in keys.iter().cycle().take(12).enumerate() {
+        writers.push(Writer::start(&db, &format!("{key}{number}")).await);
+    }
+    let (mut news, mut watch) = (db.subscribe("news").await.unwrap(), db.watch());
+    let mut sharded = db.ssubscribe(&keys[0]).await.ok();
+    watch.read(db.get::<u64>(&keys[0])).await.unwrap();
+
+    rig.cluster.servers_mut()[0].stop();
+    let (read, written) = tokio::join!(db.get::<u64>(&keys[0]), async {
+        next_gap(&mut news).await;
+        db.incr(format!("{}n", keys[0])).await
+    });
+    assert_eq!((read.unwrap(), written.unwrap()), (None, 1));
+    assert!(matches!(watch.commit(db.incr(&keys[0])).await.unwrap(), Commit::Retry));
+    for (number, writer) in writers.into_iter().enumerate() {
+        if number % 3 > 0 {
+            writer.finish_unharmed(&db).await;
+        } else {
+            let errors = writer.finish(&db).await.0.errors;
+            assert!(errors.len() <= 1 && errors.iter().all(|it| it.may_have_run()), "{errors:?}");
+        }
+    }
+    db.publish("news", "back").await.unwrap();
+    assert_eq!(next_text(&mut news).await, "back");
+    if let Some(sharded) = &mut sharded {
+        next_gap(sharded).await;
+        db.cmd::<()>("SPUBLISH").key(&keys[0]).arg("back").await.unwrap();
+        assert_eq!(next_text(sharded).await, "back");
+    }
+}
+
+#[tokio::test]
+async fn a_frozen_primary_is_left_long_before_its_socket_times_out() {
+    let rig = quick_to_fail_over().await;
+    let (db, key) = (rig.connect("timeout=10m").await, rig.key_on(0).await);
+    let healthy = Writer::start(&db, &rig.key_on(1).await).await;
+    db.pipeline((db.set(&key, 1), db.cmd::<()>("WAIT").arg((1, 0)))).await.unwrap();
+
+    let _frozen = Frozen::new(rig.cluster.servers()[0]);
+    let (read, written) = soon(async { tokio::join!(db.get::<u64>(&key), db.incr(&key)) }).await;
+    assert_eq!(read.unwrap(), Some(1));
+    assert!(fails(written, ErrorKind::Connection).may_have_run());
+    assert_eq!(db.incr(&key).await.unwrap(), 2);
+    healthy.finish_unharmed(&db).await;
+}
+
+#[tokio::test]
+async fn a_planned_failover_goes_unnoticed() {
+    let rig = own(Cluster::builder().replicas(1)).await;
+    let (db, key) = (rig.connect("timeout=1m").await, rig.key_on(0).await);
+    let (writer, list) = (Writer::start(&db, &key).await, format!("{key}list"));
+    let fail_over = async {
+        eventually("it blocks", async || rig.nodes[0].number("blocked_clients:").await == 1).await;
+        rig.cluster.fail_over(3).await.unwrap();
+        db.rpush(&list, "job").await.unwrap();
+    };
+    let (popped, ()) = tokio::join!(db.blpop::<String, String>(&list, None), fail_over);
+    assert_eq!(popped.unwrap().unwrap().1, "job");
+    writer.finish_unharmed(&db).await;
+    let promoted = rig.cluster.servers()[3].addr().port();
+    eventually("the new owner is known", async || {
+        db.node_of(&key).await.unwrap().port() == promoted
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_cluster_that_is_down_is_waited_for_and_named() {
+    let rig = own(Cluster::builder().primaries(1)).await;
+    let db = rig.connect("timeout=1m").await;
+    rig.nodes[0].run("CLUSTER DELSLOTS 0").await;
+    eventually("a timeout has the cause", async || {
+        db.with_timeout(ms(200))
+            .get::<u64>("n")
+            .await
+            .is_err_and(|it| it.code() == Some("CLUSTERDOWN"))
+    })
+    .await;
+    let before = rig.errors("CLUSTERDOWN").await;
+    let repair = async {
+        eventually("it is refused", async || rig.errors("CLUSTERDOWN").await > before).await;
+        rig.nodes[0].run("CLUSTER ADDSLOTS 0").await;
+    };
+    assert_eq!(tokio::join!(db.incr("n"), repair).0.unwrap(), 1);
+}

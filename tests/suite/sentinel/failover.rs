@@ -1,0 +1,69 @@
+//! Following the primary.
+
+use super::Rig;
+use crate::support::{Frozen, Probe, Writer, eventually, next_gap, next_text, secs, with_settings};
+use redlatch::{Client, Commit, testing::Sentinel};
+
+#[tokio::test]
+async fn everything_leaves_a_deposed_primary_while_it_still_takes_writes() {
+    let rig = Rig::start(Sentinel::builder()).await;
+    let (db, old) = (rig.connect("timeout=1m&client_name=app").await, &rig.servers[0]);
+    let (mut news, mut watch) = (db.subscribe("news").await.unwrap(), db.watch());
+    watch.read(db.get::<u64>("watched")).await.unwrap();
+    let writer = Writer::start(&db, "log").await;
+    let _frozen = Frozen::new(&rig.deployment.sentinels()[2]);
+
+    let fail_over = async {
+        eventually("it blocks", async || old.number("blocked_clients:").await == 1).await;
+        assert_eq!(rig.deployment.fail_over().await.unwrap(), 1);
+        next_gap(&mut news).await;
+        let late = old.calls("rpush").await;
+        writer.until_more().await;
+        let is_left = async || !old.ask::<String>("CLIENT LIST").await.contains("name=app");
+        eventually("every connection is closed", is_left).await;
+        assert!(old.calls("rpush").await <= late + 1, "only a call in flight may still arrive");
+        db.rpush("jobs", "job").await.unwrap();
+    };
+    let (popped, ()) = tokio::join!(db.blpop::<String, String>("jobs", None), fail_over);
+    assert_eq!(popped.unwrap().unwrap().1, "job");
+    assert_eq!(old.errors("READONLY").await, 0);
+    assert!(matches!(watch.commit(db.incr("watched")).await.unwrap(), Commit::Retry));
+    assert_eq!(db.publish("news", "back").await.unwrap(), 1);
+    assert_eq!(next_text(&mut news).await, "back");
+    assert!(writer.finish(&db).await.0.errors.is_empty());
+}
+
+#[tokio::test]
+async fn a_killed_primary_is_replaced_through_sentinels_that_the_url_does_not_name() {
+    let mut rig = Rig::start(Sentinel::builder().down_after(secs(1))).await;
+    let seed = rig.deployment.sentinels()[0].addr();
+    let url = with_settings(&format!("redis+sentinel://{seed}/mymaster"), "timeout=1m");
+    let db = Client::connect(url).await.unwrap();
+    let writer = Writer::start(&db, "log").await;
+
+    rig.deployment.sentinels_mut()[0].stop();
+    rig.deployment.servers_mut()[0].stop();
+    assert!(db.exists("log").await.unwrap());
+    let errors = writer.finish(&db).await.0.errors;
+    assert!(errors.len() <= 1 && errors.iter().all(|it| it.may_have_run()), "{errors:?}");
+}
+
+#[tokio::test]
+async fn polling_finds_a_failover_of_which_no_event_is_heard() {
+    let rig = Rig::start(Sentinel::builder().sentinels(1)).await;
+    let sentinel = Probe::of(&rig.deployment.sentinels()[0]).await;
+    sentinel.run("ACL SETUSER deaf on >secret +sentinel").await;
+    let db = rig.connect("sentinel_username=deaf&sentinel_password=secret").await;
+    let new = rig.deployment.servers()[rig.deployment.fail_over().await.unwrap()].addr().port();
+    eventually("it is found", async || db.node_of("any").await.unwrap().port() == new).await;
+}
+
+#[tokio::test]
+async fn calls_go_on_while_no_sentinel_runs() {
+    let mut rig = Rig::start(Sentinel::builder().sentinels(1)).await;
+    let db = rig.connect("timeout=1m").await;
+    rig.deployment.sentinels_mut()[0].stop();
+    rig.servers[0].run("CLIENT KILL TYPE normal").await;
+    db.ping().await.unwrap();
+    assert_eq!(db.incr("n").await.unwrap(), 1);
+}
