@@ -84,7 +84,7 @@ impl Probe {
         self.until_sample = self.task % stride;
     }
 
-    /// Starts an operation, unless the run is over.
+    /// Starts an operation, unless the run is over. Every task does one, however short the run.
     #[inline]
     pub(crate) fn begin(&mut self) -> bool {
         if self.until_sample == 0 {
@@ -92,7 +92,7 @@ impl Probe {
             self.started = (!self.meter.reached(Phase::Untimed)).then(Instant::now);
         }
         self.until_sample -= 1;
-        !self.meter.reached(Phase::Stopped)
+        self.is_first() || !self.meter.reached(Phase::Stopped)
     }
 
     /// Counts `operations`. Any call that overlaps the timed phase is sampled, so that a task
