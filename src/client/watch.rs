@@ -20,30 +20,34 @@ impl Client {
     /// let left = db.check_and_set(db.get::<i64>("stock"), |stock| (stock? > 0).then(|| db.decr("stock"))).await?;
     /// # Ok(()) }
     /// ```
-    pub async fn check_and_set<R, W>(
+    #[track_caller]
+    pub fn check_and_set<R, W>(
         &self,
         reads: R,
         mut decide: impl FnMut(R::Output) -> Option<W>,
-    ) -> Result<Option<W::Output>>
+    ) -> impl Future<Output = Result<Option<W::Output>>>
     where
         R: Batch + Clone,
         W: Batch,
     {
         let mut tx = self.watch();
-        loop {
-            let values = tx.read(reads.clone()).await?;
-            let commit = match decide(values) {
-                None if tx.is_snapshot() => return Ok(None),
-                writes => tx.commit(writes),
-            };
-            if let Commit::Done(results) = commit.await? {
-                return Ok(results);
+        async move {
+            loop {
+                let values = tx.read(reads.clone()).await?;
+                let commit = match decide(values) {
+                    None if tx.is_snapshot() => return Ok(None),
+                    writes => tx.commit(writes),
+                };
+                if let Commit::Done(results) = commit.await? {
+                    return Ok(results);
+                }
             }
         }
     }
 
     /// The same loop written by the caller, for reads that depend on each other or work that awaits.
+    #[track_caller]
     pub fn watch(&self) -> Watch {
-        Watch::new(&self.handle, &self.services.turns)
+        Watch::new(&self.handle, &self.services.turns, std::panic::Location::caller())
     }
 }

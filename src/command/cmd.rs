@@ -7,7 +7,7 @@ use super::{
 use crate::{
     connection::{Answer, Deadline, Expect, Hold, Request},
     error::{Error, ErrorKind, Result},
-    exec::{Command, Flags, Handle, InFlight, Plan, execute},
+    exec::{Command, Flags, Handle, InFlight, Plan, Pops, execute},
     resp::{Buffer, Cursor},
 };
 use futures::{FutureExt, future::BoxFuture};
@@ -52,12 +52,14 @@ enum Body {
     Many(Arc<Plan>),
 }
 
+type Executed<'a> = (Answer, Option<Pops<'a>>);
+
 enum State<'a> {
     Unsent,
     /// The first attempt, made without the request loop, which most calls never need. A script call
     /// often does, so it keeps `close` waiting.
     Sent(InFlight<'a>, Option<Box<Hold>>),
-    Looping(SyncWrapper<BoxFuture<'a, Result<Answer>>>),
+    Looping(SyncWrapper<BoxFuture<'a, Result<Executed<'a>>>>),
     Done,
 }
 
@@ -245,7 +247,7 @@ impl<'a, T> Planned<'a, T> {
         let (handle, plan) = (self.handle, self.body.plan());
         State::Looping(SyncWrapper::new(Box::pin(async move {
             if plan.steps.is_empty() {
-                return Ok(Answer { frames: Buffer::EMPTY, has_errors: false });
+                return Ok((Answer { frames: Buffer::EMPTY, has_errors: false }, None));
             }
             execute(handle, &plan, first).await
         })))
@@ -261,6 +263,15 @@ impl<'a, T> Planned<'a, T> {
         }
         // A lone command that failed is read again here, where its error gets its context.
         self.decode_by_plan(answer)
+    }
+
+    #[inline(never)]
+    fn finish_loop(&mut self, executed: Result<Executed<'a>>) -> Result<T> {
+        self.state = State::Done;
+        let (answer, pops) = executed?;
+        let result = self.decode_by_plan(&answer);
+        pops.into_iter().for_each(|pops| pops.deliver(result.as_ref().err()));
+        result
     }
 
     #[inline(never)]
@@ -291,7 +302,10 @@ impl<'a, T> Planned<'a, T> {
                         return self.poll(cx);
                     }
                 },
-                State::Looping(future) => ready!(future.get_mut().poll_unpin(cx)),
+                State::Looping(future) => {
+                    let executed = ready!(future.get_mut().poll_unpin(cx));
+                    return Poll::Ready(self.finish_loop(executed));
+                }
                 State::Done => Err(already_sent()),
             };
             self.state = State::Done;

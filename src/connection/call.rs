@@ -32,6 +32,8 @@ pub(crate) enum Expect {
     /// Holds MULTI or WATCH, and so waits for proof that this socket may use MULTI. Where it may not,
     /// the commands meant for the queue would run one by one.
     Transaction,
+    /// Takes elements away, so its reply is wanted however late it comes.
+    Pop,
     /// Only its last command is sure to be answered: see `Request::sunsubscribe`.
     Fence,
     /// May change the user, and with it whether MULTI is allowed.

@@ -6,6 +6,7 @@ use super::{
     clock::{Backoff, after},
     dial::{Dialer, Socket, Stream},
     inbox::{Inbox, Order},
+    linger::Lingering,
     login,
     notice::Listener,
     queue::Queue,
@@ -128,12 +129,10 @@ impl Driver {
             })
             .await;
             self.renewal = None;
-            if let Some(mut session) = self.session.take() {
-                session.end(&cause);
-                if session.has_answered {
-                    backoff.reset();
-                }
+            if self.session.as_ref().is_some_and(|session| session.has_answered) {
+                backoff.reset();
             }
+            self.end_session(stream, &cause);
             if cause.kind() == ErrorKind::Closed {
                 return cause;
             }
@@ -145,6 +144,18 @@ impl Driver {
                 return cause;
             }
             self.queue.obstacle = Some(cause);
+        }
+    }
+
+    fn end_session(&mut self, stream: Stream, cause: &Error) {
+        let Some(mut session) = self.session.take() else { return };
+        if session.owes_pop() && cause.kind() != ErrorKind::Protocol {
+            session.release_all(cause);
+            tokio::spawn(
+                Lingering { session, stream, cause: cause.clone() }.run(self.hold.clone()),
+            );
+        } else {
+            session.end(cause);
         }
     }
 

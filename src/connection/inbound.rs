@@ -25,6 +25,9 @@ pub(super) struct Inbound {
     framed: usize,
     /// Frames of this answer that came before a notice.
     set_aside: Vec<u8>,
+    /// The beginning of the current frame has been discarded, and this was its type.
+    is_cut: bool,
+    cut_type: [u8; 1],
     has_errors: bool,
     read_size: usize,
     scanner: Scanner,
@@ -48,7 +51,8 @@ impl Inbound {
         &mut self.buffer
     }
 
-    /// The next whole frame, which becomes part of the answer being gathered.
+    /// The next whole frame, which becomes part of the answer being gathered. Of a frame that was
+    /// partly discarded there is only the type byte, so that its payload cannot pass for a frame.
     #[inline]
     pub(super) fn next_frame(&mut self) -> Result<Option<&[u8]>> {
         let unframed = self.buffer.get(self.framed..).unwrap_or_default();
@@ -56,6 +60,9 @@ impl Inbound {
         self.last = self.framed;
         self.framed += len;
         self.has_errors |= self.scanner.take_saw_error();
+        if std::mem::take(&mut self.is_cut) {
+            return Ok(Some(&self.cut_type));
+        }
         Ok(unframed.get(..len))
     }
 
@@ -97,7 +104,11 @@ impl Inbound {
 
     /// Drops what has come of the answer, and returns how many bytes cannot be dropped yet.
     pub(super) fn discard(&mut self) -> usize {
-        self.framed += self.scanner.forget();
+        let scanned = self.scanner.forget();
+        if let (1.., false, Some(&kind)) = (scanned, self.is_cut, self.buffer.get(self.framed)) {
+            (self.is_cut, self.cut_type) = (true, [kind]);
+        }
+        self.framed += scanned;
         self.start = self.framed;
         self.set_aside = Vec::new();
         self.buffer.len() - self.framed

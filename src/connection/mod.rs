@@ -9,6 +9,7 @@ mod driver;
 mod handshake;
 mod inbound;
 mod inbox;
+mod linger;
 mod login;
 mod notice;
 mod oversight;

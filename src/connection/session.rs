@@ -333,6 +333,15 @@ impl Session {
         self.sent.len()
     }
 
+    pub(super) fn owes_pop(&self) -> bool {
+        self.sent.iter().any(|sent| sent.entry.call.request.expect == Expect::Pop)
+    }
+
+    /// Lets every caller go, while their replies are still owed.
+    pub(super) fn release_all(&mut self, cause: &Error) {
+        self.sent.iter_mut().for_each(|sent| sent.release(|| lost(cause)));
+    }
+
     /// Whether some caller may still get its reply.
     pub(super) fn is_awaited(&self) -> bool {
         self.sent.iter().any(|sent| !sent.released)
@@ -351,13 +360,16 @@ impl Session {
     /// Fails what was written and not answered. Only the request whose answer could not be read
     /// learns of a protocol error as its own.
     pub(super) fn end(&mut self, cause: &Error) {
-        let lost =
-            Error::connection("the connection broke before the reply").because(cause.clone());
+        let lost = lost(cause);
         let mut own = (cause.kind() == ErrorKind::Protocol).then(|| cause.clone());
         for sent in self.sent.drain(..) {
             sent.entry.fail(own.take().unwrap_or_else(|| lost.clone()).with_may_have_run(true));
         }
     }
+}
+
+fn lost(cause: &Error) -> Error {
+    Error::connection("the connection broke before the reply").because(cause.clone())
 }
 
 fn too_large_for(config: &Config) -> Error {

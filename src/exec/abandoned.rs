@@ -12,7 +12,10 @@ use std::{
     sync::Arc,
     task::{Context, Poll, ready},
 };
-use tokio::{sync::Notify, time::Instant};
+use tokio::{
+    sync::Notify,
+    time::{Instant, timeout_at},
+};
 
 /// A point in the order in which writes were abandoned.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -57,10 +60,16 @@ impl Abandoned {
     }
 
     /// Waits for the pops with this label that have been abandoned so far.
-    pub(super) async fn wait_for_pops(&self, label: u64) {
+    pub(super) async fn wait_for_pops(&self, label: u64, limit: Instant) {
         let now = self.mark();
-        self.wait_while(|state| state.open.range(..now).any(|(_, open)| *open == Some(label)))
-            .await;
+        let is_open = |state: &State| state.open.range(..now).any(|(_, open)| *open == Some(label));
+        if timeout_at(limit, self.wait_while(is_open)).await.is_err() {
+            // They are stuck, and should not hold up later pops as well.
+            let mut state = self.state.lock();
+            state.open.range_mut(..now).for_each(|(_, open)| {
+                open.take_if(|open| *open == label);
+            });
+        }
     }
 
     async fn wait_while(&self, condition: impl Fn(&State) -> bool) {

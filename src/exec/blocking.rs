@@ -12,7 +12,7 @@ use crate::{
     connection::{Answer, Hold, after},
     error::{Error, Result},
     node::{Lease, Node},
-    resp::{Buffer, Cursor, frames},
+    resp::Buffer,
 };
 use std::{sync::Arc, time::Duration};
 use tokio::time::Instant;
@@ -22,16 +22,21 @@ use tokio::time::Instant;
 const FIRST_SLICE: Duration = Duration::from_millis(100);
 pub(super) const LONGEST_SLICE: Duration = Duration::from_secs(1);
 
+/// A wait that is longer than this is left as the caller gave it.
+const ENDLESS: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+
 pub(super) struct Pooled<'a> {
     pub(super) handle: &'a Handle,
     pub(super) pops: Option<&'a Pops<'a>>,
     pub(super) hold: &'a Hold,
+    /// When the plan's blocking commands have had their wait, however often they start over.
+    pub(super) wait_end: Instant,
 }
 
 impl Lane for Pooled<'_> {
     async fn send(&self, node: &Arc<Node>, part: Part<'_>, deadline: Instant) -> Result<Answer> {
         let mut visit =
-            Visit { lane: self, node, deadline, lease: None, is_lone: part.items.len() == 1 };
+            Visit { lane: self, node, deadline, lease: None, is_lone: part.plan.steps.len() == 1 };
         let mut gathered: Option<Answer> = None;
         for segment in part.split_at_pops() {
             let outcome = match self.pops {
@@ -62,31 +67,35 @@ struct Visit<'a> {
 }
 
 impl Visit<'_> {
-    async fn take_lease(&mut self) -> Result<Lease> {
-        match self.lease.take() {
-            Some(lease) => Ok(lease),
-            None => {
-                within(
-                    self.deadline,
-                    "a connection of the blocking_pool",
-                    self.node.blocking_pool.lease(),
-                )
-                .await
-            }
+    async fn take_lease(&mut self, part: Part<'_>) -> Result<Lease> {
+        if let Some(lease) = self.lease.take() {
+            return Ok(lease);
+        }
+        let leased = within(
+            self.deadline,
+            "a connection of the blocking_pool",
+            self.node.blocking_pool.lease(),
+        );
+        let mut hold = self.lane.hold.clone();
+        tokio::select! {
+            biased;
+            () = hold.stopping(), if part.flags().contains(Flags::BLOCKS) => Err(Error::closed()),
+            lease = leased => lease,
         }
     }
 
     async fn exchange(&mut self, part: Part<'_>) -> Result<Answer> {
         let mut held = Held {
-            lease: Some(self.take_lease().await?),
+            lease: Some(self.take_lease(part).await?),
             blocks: part.flags().contains(Flags::BLOCKS),
         };
         let Some(lease) = &mut held.lease else { return Err(Error::closed()) };
-        let sent = InFlight::new(
-            lease.send(part.request(self.deadline)),
-            part.writes(),
-            &self.lane.handle.core.abandoned,
-        );
+        let request = match self.lane.wait_end.saturating_duration_since(Instant::now()) {
+            left if held.blocks && left < ENDLESS => part.encode(self.deadline, Some(left)),
+            _ => part.request(self.deadline),
+        };
+        let sent =
+            InFlight::new(lease.send(request), part.writes(), &self.lane.handle.core.abandoned);
         let mut hold = self.lane.hold.clone();
         let answer = tokio::select! {
             biased;
@@ -108,13 +117,11 @@ impl Visit<'_> {
             .contains(Flags::BLOCKS)
             .then(|| catalog::wait_of(pop.last_command()))
             .flatten();
-        // A pop that starts over after a redirect does not get its whole wait again.
-        let last_end = self.deadline.checked_sub(*timeout).unwrap_or(self.deadline);
-        let end = wait.as_ref().map(|wait| after(Instant::now(), wait.duration).min(last_end));
+        let end = wait.map(|wait| after(Instant::now(), wait.duration).min(self.lane.wait_end));
         pops.wait_for_abandoned(self.deadline).await;
         let mut slice = FIRST_SLICE;
         loop {
-            let lease = self.take_lease().await?;
+            let lease = self.take_lease(pop).await?;
             if self.lane.hold.is_stopping() && slice > FIRST_SLICE {
                 return Err(Error::closed());
             }
@@ -123,12 +130,10 @@ impl Visit<'_> {
             let overdue = after(now, slice.saturating_add(core.config.timeout.max(*timeout)));
             let (answer, lease) =
                 pops.send_on(lease, pop, pop.encode(overdue.min(self.deadline), wait)).await?;
-            let is_empty = frames(&answer.frames)
-                .last()
-                .is_some_and(|frame| Cursor::new(frame).reply().is_ok_and(|r| r.is_nil()));
+
             // Giving the connection back lets more workers than the pool has take turns.
             self.lease = (!self.is_lone).then_some(lease);
-            if !is_empty || end.is_none_or(|end| Instant::now() >= end) {
+            if !answer.ends_in_nil() || end.is_none_or(|end| Instant::now() >= end) {
                 return Ok(answer);
             }
             slice = (slice * 2).min(LONGEST_SLICE);

@@ -202,8 +202,8 @@ pub(super) fn inspect(wire: &[u8], mut flags: Flags, has_keys: bool) -> Result<F
     }
     if flags.contains(Flags::MAY_BLOCK) && wait_of(wire).is_some() {
         flags |= Flags::BLOCKS;
-        // These ids mean "from now on", and a second attempt has a later now.
-        flags.set(Flags::ONCE, arguments(wire).any(|argument| argument == b"$"));
+        // These ids go by the newest entry, and a second attempt may find a newer one.
+        flags.set(Flags::ONCE, arguments(wire).any(|argument| matches!(argument, b"$" | b"+")));
     }
     Ok(flags)
 }
@@ -213,6 +213,7 @@ pub(super) struct Wait {
     pub(super) position: usize,
     /// `Duration::MAX` for ever.
     pub(super) duration: Duration,
+    pub(super) is_in_seconds: bool,
 }
 
 /// `None` if the command has no timeout that the server would accept.
@@ -227,7 +228,11 @@ pub(super) fn wait_of(wire: &[u8]) -> Option<Wait> {
     let number: f64 = std::str::from_utf8(arguments(wire).nth(position)?).ok()?.parse().ok()?;
     let duration =
         Duration::try_from_secs_f64(number * seconds_per_unit).ok().filter(|_| number != 0.0);
-    (number >= 0.0).then(|| Wait { position, duration: duration.unwrap_or(Duration::MAX) })
+    (number >= 0.0).then(|| Wait {
+        position,
+        duration: duration.unwrap_or(Duration::MAX),
+        is_in_seconds: seconds_per_unit == 1.0,
+    })
 }
 
 /// Where BLOCK is, minding that a group, consumer or stream may have that name.

@@ -21,6 +21,7 @@ pub(crate) use command::{Choice, Command, Local, ScriptBody};
 pub(crate) use handle::{Core, Handle};
 pub(crate) use part::Part;
 pub(crate) use plan::{Plan, PlanBuilder};
+pub(crate) use put_back::Pops;
 pub(crate) use refusal::{Refusal, proves_unrun};
 pub(crate) use route::Route;
 pub(crate) use run::{Lane, execute, run, within};

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     connection::{Deadline, Request},
-    convert::seconds,
+    convert::{millis, seconds},
     resp::{Buffer, Encoder, arguments},
 };
 use std::time::Duration;
@@ -57,7 +57,7 @@ impl<'a> Part<'a> {
         }
     }
 
-    /// With `wait`, blocking commands get that timeout instead of their own.
+    /// With `wait`, no command blocks for longer than that.
     pub(super) fn encode(&self, deadline: Instant, wait: Option<Duration>) -> Request {
         let (mut wire, mut replies, mut sent_scripts) = (Vec::new(), 0, SentScripts::default());
         for item in self.items {
@@ -72,7 +72,9 @@ impl<'a> Part<'a> {
                 (Some(script), _) if !item.flags.contains(Flags::WITH_BODY) => {
                     script.write_eval(command, &mut wire)
                 }
-                (None, Some(wait)) => wire.extend_from_slice(with_wait(command, wait).wire()),
+                (None, Some(wait)) if item.flags.contains(Flags::BLOCKS) => {
+                    wire.extend_from_slice(with_wait(command, wait).wire())
+                }
                 _ => wire.extend_from_slice(command),
             }
         }
@@ -103,15 +105,15 @@ impl<'a> Part<'a> {
     }
 }
 
-fn with_wait(command: &[u8], wait: Duration) -> Encoder {
-    let position = catalog::wait_of(command).map(|own| own.position);
-    let mut sliced = Encoder::empty();
+fn with_wait(command: &[u8], longest: Duration) -> Encoder {
+    let own = catalog::wait_of(command).filter(|own| own.duration > longest);
+    let mut shortened = Encoder::empty();
     for (index, argument) in arguments(command).enumerate() {
-        if Some(index) == position {
-            sliced.args(&seconds(Some(wait)))
-        } else {
-            sliced.push(argument)
+        match own.as_ref().filter(|own| own.position == index) {
+            Some(own) if own.is_in_seconds => shortened.args(&seconds(Some(longest))),
+            Some(_) => shortened.args(&millis(longest).max(1)),
+            None => shortened.push(argument),
         }
     }
-    sliced
+    shortened
 }

@@ -145,6 +145,8 @@ impl Plan {
 pub(super) fn expectation(flags: Flags) -> Expect {
     if flags.intersects(Flags::OPENS | Flags::WATCHES) {
         Expect::Transaction
+    } else if flags.contains(Flags::POPS) {
+        Expect::Pop
     } else {
         Expect::Replies
     }

@@ -21,17 +21,19 @@ use std::{
     hash::{DefaultHasher, Hash, Hasher},
     sync::Arc,
 };
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 
 /// How many elements one command puts back.
 const CHUNK: usize = 1000;
 
-/// Follows the pops of one call. Unless it is told that they were `delivered`, they are undone.
-pub(super) struct Pops<'a> {
+/// Follows the pops of one call. Unless they are delivered, they are undone.
+pub(crate) struct Pops<'a> {
     handle: &'a Handle,
     debt: Arc<Debt>,
     /// Tells pops from the same place apart from others.
     label: u64,
+    /// The indexes of the pops in their batch.
+    indexes: Vec<usize>,
     delivered: bool,
 }
 
@@ -68,18 +70,22 @@ impl<'a> Pops<'a> {
             taken: Mutex::default(),
             ticket: Mutex::default(),
         });
-        Ok(Some(Self { handle, debt, label: label.finish(), delivered: false }))
+        let pops = plan.steps.iter().filter(|step| step.flags.contains(wanted));
+        let indexes = pops.map(|step| step.index as usize).collect();
+        Ok(Some(Self { handle, debt, indexes, label: label.finish(), delivered: false }))
     }
 
-    pub(super) fn delivered(mut self) {
-        self.delivered = true;
+    /// Tells them what the caller gets. An element that does not convert counts as delivered, or it
+    /// would block its queue for ever; one that is lost to a neighbour's error does not.
+    pub(crate) fn deliver(mut self, error: Option<&Error>) {
+        self.delivered = error.and_then(Error::index).is_none_or(|index| self.indexes == [index]);
     }
 
     /// A worker that pops inside `select!` would otherwise compete with its own cancelled pop, and
     /// see elements out of order. The wait costs nothing: an element ends that pop at once.
     pub(super) async fn wait_for_abandoned(&self, deadline: Instant) {
         let limit = deadline.min(Instant::now() + LONGEST_SLICE * 2);
-        let _ = timeout_at(limit, self.handle.core.abandoned.wait_for_pops(self.label)).await;
+        self.handle.core.abandoned.wait_for_pops(self.label, limit).await;
     }
 
     pub(super) async fn send_on(
@@ -91,7 +97,8 @@ impl<'a> Pops<'a> {
         let sent = InFlight::new(lease.send(request), true, &self.handle.core.abandoned);
         let mut popping =
             Popping { sent, command: pop.last_command(), debt: &self.debt, lease: Some(lease) };
-        let answer = popping.finish().await?;
+        // A connection that has failed gives up its seat at once. Its reply is still read.
+        let answer = popping.finish().await.inspect_err(|_| popping.lease = None)?;
         let mut lease = popping.lease.take().ok_or_else(Error::closed)?;
         lease.confirm_clean();
         Ok((answer, lease))
@@ -170,17 +177,35 @@ impl Drop for Debt {
         let handle = Handle::default_view(Arc::clone(&self.core));
         let outstanding = (self.hold.clone(), self.ticket.get_mut().take());
         self.runtime.spawn(async move {
-            let refusal = |answer: Answer| {
-                frames(&answer.frames).find_map(error_line).map(Error::from_server)
-            };
-            if let Some(cause) =
-                run(&handle, &plan, &handle, handle.deadline()).await.map_or_else(Some, refusal)
-            {
+            if let Err(cause) = put_back(&handle, &plan).await {
                 tracing::warn!(%cause, "could not put back what a cancelled pop took");
             }
             drop(outstanding);
         });
     }
+}
+
+async fn put_back(handle: &Handle, plan: &Plan) -> Result<()> {
+    let answer = run(handle, plan, handle, handle.deadline()).await?;
+    let (mut forced, mut failure) = (PlanBuilder::default(), Ok(()));
+    for (step, line) in frames(&answer.frames).map(error_line).enumerate() {
+        match line {
+            Some(line) if line.starts_with(b"OOM ") => {
+                let mut words: Vec<_> = arguments(plan.wire_of(step)).collect();
+                let key: Vec<_> = plan.keys_of(step..step + 1).collect();
+                words.splice(1..words.len().min(2), []);
+                let mut eval = Command::new(spec!("EVAL"));
+                forced.push(eval.arg(include_str!("force_back.lua")).counted_keys(key).arg(words));
+            }
+            Some(line) => failure = Err(Error::from_server(line)),
+            None => {}
+        }
+    }
+    let forced = forced.build()?;
+    if !forced.steps.is_empty() {
+        run(handle, &forced, handle, handle.deadline()).await?.parse::<()>()?;
+    }
+    failure
 }
 
 /// Adds the commands that reverse a pop.
@@ -219,7 +244,7 @@ fn undo(pop: &[u8], reply: &[u8], plan: &mut PlanBuilder) -> Option<()> {
         b"RPOP" | b"BRPOP" => false,
         b"LMPOP" => end_after_keys(1)? == b"LEFT",
         b"BLMPOP" => end_after_keys(2)? == b"LEFT",
-        _ => {
+        b"ZPOPMIN" | b"ZPOPMAX" | b"ZMPOP" | b"BZPOPMIN" | b"BZPOPMAX" | b"BZMPOP" => {
             for pairs in elements.chunks(CHUNK) {
                 // A member that has been added again keeps its newer score.
                 let mut zadd = Command::new(spec!("ZADD"));
@@ -228,6 +253,7 @@ fn undo(pop: &[u8], reply: &[u8], plan: &mut PlanBuilder) -> Option<()> {
             }
             return Some(());
         }
+        _ => return None,
     };
     for chunk in elements.rchunks(CHUNK) {
         let mut push = Command::new(if from_left { spec!("LPUSH") } else { spec!("RPUSH") });

@@ -98,7 +98,8 @@ pub(crate) fn proves_unrun(line: &str, flags: Flags) -> bool {
             "OOM ",
         ]
     } else {
-        return true;
+        // MIGRATE is the exception: it has moved the keys that came before.
+        return !line.starts_with("IOERR") && !line.starts_with("ERR Target instance");
     };
     Refusal::of(line.as_bytes(), flags).is_some()
         || beginnings.iter().any(|beginning| line.starts_with(beginning))

@@ -48,27 +48,30 @@ impl Lane for Handle {
 
 /// Runs a plan on the servers and connections that suit it. `first` is the deadline and outcome of an
 /// attempt that the caller has already made, with the whole plan on one shared connection.
-pub(crate) async fn execute(
-    handle: &Handle,
+pub(crate) async fn execute<'a>(
+    handle: &'a Handle,
     plan: &Plan,
     first: Option<(Instant, Result<Answer>)>,
-) -> Result<Answer> {
+) -> Result<(Answer, Option<Pops<'a>>)> {
     let (hold, route) = (handle.core.work.hold(), &handle.route);
     if let Some((deadline, outcome)) = first {
-        return Call { handle, route, lane: handle, deadline }.run(plan, Some(outcome)).await;
+        return Ok((
+            Call { handle, route, lane: handle, deadline }.run(plan, Some(outcome)).await?,
+            None,
+        ));
     }
-    let deadline = after(Instant::now(), handle.timeout.saturating_add(plan.wait()));
+    let wait_end = after(Instant::now(), plan.wait());
+    let deadline = after(wait_end, handle.timeout);
     let pops = Pops::of(handle, plan, &hold)?;
     let answer = match &pops {
         _ if handle.dedicated || plan.flags.contains(Flags::BLOCKS) => {
-            let lane = &Pooled { handle, pops: pops.as_ref(), hold: &hold };
+            let lane = &Pooled { handle, pops: pops.as_ref(), hold: &hold, wait_end };
             Call { handle, route, lane, deadline }.run(plan, None).await?
         }
         Some(lane) => Call { handle, route, lane, deadline }.run(plan, None).await?,
         None => Call { handle, route, lane: handle, deadline }.run(plan, None).await?,
     };
-    pops.into_iter().for_each(Pops::delivered);
-    Ok(answer)
+    Ok((answer, pops))
 }
 
 /// Sends a plan until each step has its result, and returns one frame for each. It goes to the

@@ -128,7 +128,9 @@ impl Shared {
         let mut upkeep = self.upkeep.lock();
         let can_wait = status.size > 0 && upkeep.withheld.len() + 1 < status.max_size;
         if can_wait {
-            upkeep.withheld.push(seat);
+            let free = std::iter::from_fn(|| Arc::clone(&self.seats).try_acquire_owned().ok());
+            let spare = status.max_size.saturating_sub(upkeep.withheld.len() + 1 + status.size);
+            upkeep.withheld.extend(free.take(spare).chain([seat]));
         }
         can_wait
     }

@@ -44,11 +44,21 @@ pub(super) struct Topic {
     leavers: Vec<oneshot::Sender<()>>,
     /// The only connection whose messages count.
     link: Option<LinkId>,
-    interrupted: bool,
+    health: Health,
     /// Wakes the topic's keeper.
     pub(super) changed: Arc<Notify>,
     /// Why it is not subscribed, for the timeouts of its joiners.
     pub(super) obstacle: Option<Error>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Health {
+    #[default]
+    Live,
+    /// Its readers hold their gap until it is back.
+    Interrupted,
+    /// It may never be back, so its readers have had their gap.
+    Refused,
 }
 
 struct Joiner {
@@ -158,7 +168,9 @@ impl Topic {
     /// The receiver ends when the server no longer sends the topic for this reader's sake.
     pub(super) fn leave(&mut self, id: ReaderId) -> oneshot::Receiver<()> {
         self.joiners.remove(&id);
-        if let Some(mailbox) = self.readers.remove(&id).filter(|_| self.interrupted) {
+        if let Some(mailbox) =
+            self.readers.remove(&id).filter(|_| self.health == Health::Interrupted)
+        {
             mailbox.resume();
         }
         let (done, receiver) = oneshot::channel();
@@ -174,7 +186,7 @@ impl Topic {
     }
 
     pub(super) fn needs_asking(&self) -> bool {
-        self.link.is_none() || self.interrupted || !self.joiners.is_empty()
+        self.link.is_none() || self.health != Health::Live || !self.joiners.is_empty()
     }
 
     /// Notes the connection that the topic is on, or is about to be.
@@ -210,12 +222,10 @@ impl Topic {
         for joiner in std::mem::take(&mut self.joiners).into_values() {
             let _ = joiner.outcome.send(Err(error.clone()));
         }
-        let is_news =
-            self.obstacle.replace(error.clone()).is_none_or(|last| last.kind() != error.kind());
-        if self.interrupted && is_news && !self.readers.is_empty() {
+        if self.health == Health::Interrupted && !self.readers.is_empty() {
             tracing::warn!(cause = %error, "a subscription cannot be restored, and keeps trying");
             self.resume();
-            self.interrupt();
+            self.health = Health::Refused;
         }
     }
 
@@ -225,14 +235,19 @@ impl Topic {
     }
 
     fn interrupt(&mut self) {
-        if !std::mem::replace(&mut self.interrupted, true) {
+        if self.health == Health::Live {
+            self.health = Health::Interrupted;
             self.readers.values().for_each(|reader| reader.interrupt());
         }
     }
 
     #[inline]
     fn resume(&mut self) {
-        if std::mem::take(&mut self.interrupted) {
+        let was = std::mem::take(&mut self.health);
+        if was == Health::Refused {
+            self.readers.values().for_each(|reader| reader.interrupt());
+        }
+        if was != Health::Live {
             self.readers.values().for_each(|reader| reader.resume());
         }
     }

@@ -1,6 +1,6 @@
 //! One attempt, bound to one socket: a WATCH means nothing on any other.
 
-use super::turns::{Grant, Turn, Turns};
+use super::turns::{Grant, Site, Turn, Turns};
 use crate::{
     connection::{Answer, Deadline, Pending, Request},
     error::{Error, ErrorKind, Result},
@@ -18,6 +18,7 @@ const MOST_CONTESTED: usize = 16;
 
 pub(super) struct Attempt {
     turns: Arc<Turns>,
+    site: Site,
     began: Instant,
     watched: HashSet<Bytes>,
     commands_read: usize,
@@ -63,12 +64,13 @@ impl Drop for Leased {
 }
 
 impl Attempt {
-    pub(super) fn new(turns: &Arc<Turns>, grant: Option<Grant>) -> Self {
+    pub(super) fn new(turns: &Arc<Turns>, site: Site, grant: Option<Grant>) -> Self {
         let (turn, connection) =
             grant.map_or((None, None), |grant| (Some(grant.turn), grant.connection));
         let binding = Mutex::new(Binding { connection, turn, ..Binding::default() });
         Self {
             turns: Arc::clone(turns),
+            site,
             began: Instant::now(),
             watched: HashSet::new(),
             commands_read: 0,
@@ -96,13 +98,18 @@ impl Attempt {
     }
 
     /// Sends WATCH and the reads, and returns the frames of the reads.
-    pub(super) async fn read(&mut self, handle: &Handle, reads: &Plan) -> Result<Answer> {
+    pub(super) async fn read(
+        &mut self,
+        handle: &Handle,
+        reads: &Plan,
+        deadline: Instant,
+    ) -> Result<Answer> {
         if reads.steps.is_empty() {
             return Ok(Answer { frames: Buffer::EMPTY, has_errors: false });
         }
         self.check_slot(handle, reads)?;
         if reads.keys().next().is_none() {
-            return run(handle, reads, handle, handle.deadline()).await;
+            return run(handle, reads, handle, deadline).await;
         }
         let mut watch = Command::new(spec!("WATCH"));
         reads.keys().fold(&mut watch, Command::key).finish()?;
@@ -112,7 +119,7 @@ impl Attempt {
         let mut plan = builder.build()?;
         plan.whole = true;
 
-        let answer = run(handle, &plan, &Reading(&self.binding), handle.deadline()).await?;
+        let answer = run(handle, &plan, &Reading(&self.binding), deadline).await?;
         let watching = frames(&answer.frames).next().unwrap_or_default();
         if let Some(line) = error_line(watching) {
             return Err(plan.blame(0, Error::from_server(line)));
@@ -123,26 +130,23 @@ impl Attempt {
         Ok(Answer { frames: answer.frames.without_first(watching.len()), ..answer })
     }
 
-    /// `None` if the transaction certainly did not run, and another attempt should be made.
+    /// An error of kind `Conflict` means that nothing ran, and that the watch is gone.
     pub(super) async fn commit(
         self,
         handle: &Handle,
         writes: &Plan,
         contested: &[Bytes],
-    ) -> Result<Option<Answer>> {
+    ) -> Result<Answer> {
         self.check_slot(handle, writes)?;
         let turn = self.binding.lock().turn.as_mut().map(|turn| turn.note_writes(contested));
         let lane = Committing { binding: &self.binding, handle };
-        let answer = match run(handle, writes, &lane, handle.deadline()).await {
-            Err(error) if error.kind() == ErrorKind::Conflict => return Ok(None),
-            outcome => outcome?,
-        };
+        let answer = run(handle, writes, &lane, handle.deadline()).await?;
         if answer.ends_in_nil() {
-            self.turns.note_conflict(contested, turn.as_ref(), self.began.elapsed());
+            self.turns.note_conflict(self.site, contested, turn.as_ref(), self.began.elapsed());
         } else if let Some(key) = turn {
             self.turns.note_success(&key);
         }
-        Ok(Some(answer))
+        Ok(answer)
     }
 
     fn check_slot(&self, handle: &Handle, plan: &Plan) -> Result<()> {
@@ -192,7 +196,7 @@ struct Committing<'a> {
 
 impl Lane for Committing<'_> {
     async fn send(&self, node: &Arc<Node>, part: Part<'_>, deadline: Instant) -> Result<Answer> {
-        let start_over = || Error::new(ErrorKind::Conflict, "the attempt has lost its connection");
+        let start_over = || Error::new(ErrorKind::Conflict, "the commit was not run");
         let (pending, kept) = {
             let mut binding = self.binding.lock();
             let connection = binding.connection.take().filter(|_| !binding.is_broken);

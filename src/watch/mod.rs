@@ -7,13 +7,15 @@ pub(crate) use turns::Turns;
 
 use crate::{
     command::{self, Batch, Cmd, decode_answer},
+    connection::Answer,
     error::{Error, ErrorKind, Result},
     exec::{Flags, Handle, Plan},
 };
 use attempt::Attempt;
 use bytes::Bytes;
 use std::{fmt, sync::Arc};
-use tokio::time::{Instant, sleep_until, timeout_at};
+use tokio::time::{Instant, sleep, timeout_at};
+use turns::{Contender, Site};
 
 /// An optimistic transaction, from [`Client::watch`](crate::Client::watch).
 ///
@@ -37,15 +39,17 @@ use tokio::time::{Instant, sleep_until, timeout_at};
 pub struct Watch {
     handle: Handle,
     turns: Arc<Turns>,
+    site: Site,
     attempt: Option<Attempt>,
     /// From the first read until a commit is done or the deadline passes.
     tries: Option<Tries>,
 }
 
 struct Tries {
-    started: Instant,
+    who: Contender,
     deadline: Instant,
-    conflicts: u32,
+    /// Why the last attempt ended, unless it simply lost.
+    setback: Option<Error>,
     /// The keys that the last attempt both watched and meant to write.
     contested: Vec<Bytes>,
 }
@@ -63,10 +67,10 @@ pub enum Commit<T> {
 }
 
 impl Watch {
-    pub(crate) fn new(handle: &Handle, turns: &Arc<Turns>) -> Self {
+    pub(crate) fn new(handle: &Handle, turns: &Arc<Turns>, site: Site) -> Self {
         let handle =
             Handle { timeout: handle.timeout, ..Handle::default_view(Arc::clone(&handle.core)) };
-        Self { handle, turns: Arc::clone(turns), attempt: None, tries: None }
+        Self { handle, turns: Arc::clone(turns), site, attempt: None, tries: None }
     }
 
     /// Watches every key of the batch and runs it, in one round trip.
@@ -87,11 +91,10 @@ impl Watch {
                 Flags::UNKNOWN_KEYS,
                 "not all of its keys can be watched; mark a raw command's with key()",
             )?;
-            let attempt = match self.attempt.take() {
-                Some(attempt) => attempt,
+            let answer = match &mut self.attempt {
+                Some(attempt) => attempt.read(&self.handle, &reads, self.handle.deadline()).await?,
                 None => self.begin(&reads).await?,
             };
-            let answer = self.attempt.insert(attempt).read(&self.handle, &reads).await?;
             decode_answer(&decoder, &reads, &answer)
         })
     }
@@ -112,51 +115,57 @@ impl Watch {
                 ));
             };
             let (tries, contested) = (self.tries.take(), attempt.watched_among(writes.keys()));
-            let results = match attempt.commit(&self.handle, &writes, &contested).await? {
-                Some(answer) => decode_answer(&decoder, &writes, &answer)?,
-                None => None,
+            let (results, setback) = match attempt.commit(&self.handle, &writes, &contested).await {
+                Ok(answer) => (decode_answer(&decoder, &writes, &answer)?, None),
+                Err(error) if error.kind() == ErrorKind::Conflict => (None, Some(error)),
+                Err(error) => return Err(error),
             };
-            if results.is_none() {
-                self.tries = tries.map(|tries| Tries {
-                    conflicts: tries.conflicts.saturating_add(1),
-                    contested,
-                    ..tries
-                });
+            if let (None, Some(mut tries)) = (&results, tries) {
+                tries.who.conflicts = tries.who.conflicts.saturating_add(1);
+                self.tries = Some(Tries { contested, setback, ..tries });
             }
             Ok(results.map_or(Commit::Retry, Commit::Done))
         })
     }
 
-    /// Waits for this attempt's turn and any back-off.
-    async fn begin(&mut self, reads: &Plan) -> Result<Attempt> {
-        let fresh = || Tries {
-            started: Instant::now(),
+    /// Waits for its turn and any back-off, and makes an attempt's first read.
+    async fn begin(&mut self, reads: &Plan) -> Result<Answer> {
+        self.tries.take_if(|tries| tries.who.conflicts == 0);
+        let Tries { who, deadline, contested, .. } = &*self.tries.get_or_insert_with(|| Tries {
+            who: Contender { site: self.site, started: Instant::now(), conflicts: 0 },
             deadline: self.handle.deadline(),
-            conflicts: 0,
+            setback: None,
             contested: Vec::new(),
-        };
-        let Tries { started, deadline, conflicts, contested } =
-            &*self.tries.get_or_insert_with(fresh);
+        });
         let keys = reads.keys().chain(contested.iter().map(|key| &key[..]));
         let waited = async {
-            let (grant, pause) = self.turns.wait(keys, *started, *conflicts).await;
+            let (grant, pause) = self.turns.wait(keys, who).await;
             if !pause.is_zero() {
-                sleep_until(Instant::now() + pause).await;
+                sleep(pause).await;
             }
             grant
         };
-        match timeout_at(*deadline, waited).await {
-            Ok(grant) if *conflicts == 0 || Instant::now() < *deadline => {
-                Ok(Attempt::new(&self.turns, grant))
+        let Ok(grant) = timeout_at(*deadline, waited).await else { return Err(self.give_up(None)) };
+        let was_contested = who.conflicts > 0 || grant.is_some();
+        let attempt = self.attempt.insert(Attempt::new(&self.turns, self.site, grant));
+        match attempt.read(&self.handle, reads, *deadline).await {
+            Err(error) if error.kind() == ErrorKind::Timeout && was_contested => {
+                Err(self.give_up(Some(error)))
             }
-            _ => {
-                let message = format!(
-                    "other writers kept changing the watched keys: gave up after {conflicts} attempts"
-                );
-                self.tries = None;
-                Err(Error::new(ErrorKind::Conflict, message))
-            }
+            outcome => outcome,
         }
+    }
+
+    fn give_up(&mut self, timeout: Option<Error>) -> Error {
+        self.attempt = None;
+        let (lost, setback) =
+            self.tries.take().map_or((0, None), |it| (it.who.conflicts, it.setback));
+        let message = format!(
+            "the transaction did not get past other writers in time, after {lost} lost attempts"
+        );
+        let error = Error::new(ErrorKind::Conflict, message);
+        let timeout = timeout.filter(|timeout| std::error::Error::source(timeout).is_some());
+        timeout.or(setback).into_iter().fold(error, Error::because)
     }
 
     /// Whether the reads so far need no EXEC to vouch for them.
@@ -167,7 +176,7 @@ impl Watch {
 
 impl fmt::Debug for Watch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let conflicts = self.tries.as_ref().map_or(0, |tries| tries.conflicts);
+        let conflicts = self.tries.as_ref().map_or(0, |tries| tries.who.conflicts);
         f.debug_struct("Watch").field("conflicts", &conflicts).finish_non_exhaustive()
     }
 }

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use std::{
     collections::{BTreeMap, HashMap},
+    panic::Location,
     sync::{Arc, Weak},
     time::Duration,
 };
@@ -22,6 +23,20 @@ const MOST_READERS: u32 = 8;
 /// many commits the next waits for the reply to the last.
 const LONGEST_STREAK: u32 = 4;
 const LONGEST_PAUSE: Duration = Duration::from_millis(16);
+
+/// A transaction that only reads a contested key joins its line after losing this often.
+const READER_PATIENCE: u32 = 4;
+
+/// Where a transaction is written in the program. What it will write is not known when it starts, but
+/// is usually what the last one from there wrote.
+pub(crate) type Site = &'static Location<'static>;
+
+/// A transaction, over all its attempts.
+pub(super) struct Contender {
+    pub(super) site: Site,
+    pub(super) started: Instant,
+    pub(super) conflicts: u32,
+}
 
 #[derive(Default)]
 pub(crate) struct Turns(Mutex<State>);
@@ -40,6 +55,8 @@ struct Line {
     last_used: Instant,
     usual_turn: Duration,
     conflicts: u64,
+    /// The places in the program whose transactions have meant to write the key.
+    writers: Vec<Site>,
     wins_in_row: u32,
     losses_in_row: u32,
     readers_in_row: u32,
@@ -72,27 +89,30 @@ impl Turns {
     pub(super) async fn wait<'a>(
         self: &Arc<Self>,
         keys: impl Iterator<Item = &'a [u8]>,
-        started: Instant,
-        conflicts: u32,
+        who: &Contender,
     ) -> (Option<Grant>, Duration) {
-        let grant = match self.enter(keys, started) {
+        let grant = match self.enter(keys, who) {
             Some(granted) => granted.await.ok(),
             None => None,
         };
-        let pause = grant.as_ref().map_or_else(|| pause_after(conflicts, 1), |grant| grant.pause);
+        let pause =
+            grant.as_ref().map_or_else(|| pause_after(who.conflicts, 1), |grant| grant.pause);
         (grant, pause)
     }
 
     fn enter<'a>(
         self: &Arc<Self>,
         keys: impl Iterator<Item = &'a [u8]>,
-        started: Instant,
+        who: &Contender,
     ) -> Option<oneshot::Receiver<Grant>> {
         let mut state = self.0.lock();
         let known = keys.filter_map(|key| state.lines.get_key_value(key));
+        let known = known.filter(|(_, line)| {
+            who.conflicts >= READER_PATIENCE || line.writers.contains(&who.site)
+        });
         let key = known.max_by_key(|(key, line)| (line.conflicts, *key))?.0.clone();
         state.last_serial += 1;
-        let (place, (sender, receiver)) = ((started, state.last_serial), oneshot::channel());
+        let (place, (sender, receiver)) = ((who.started, state.last_serial), oneshot::channel());
         let line = state.lines.get_mut(&key)?;
         line.waiting.insert(place, sender);
         let next = line.holder.is_none().then(|| self.next_holder(&mut state, &key));
@@ -125,13 +145,18 @@ impl Turns {
     /// An attempt that took `duration` has lost. It meant to write the `contested` keys.
     pub(super) fn note_conflict(
         self: &Arc<Self>,
+        site: Site,
         contested: &[Bytes],
         turn: Option<&Bytes>,
         duration: Duration,
     ) {
         let mut state = self.0.lock();
         for key in contested {
-            state.lines.entry(key.clone()).or_insert_with(|| Line::new(duration)).conflicts += 1;
+            let line = state.lines.entry(key.clone()).or_insert_with(|| Line::new(duration));
+            line.conflicts += 1;
+            if !line.writers.contains(&site) {
+                line.writers.push(site);
+            }
         }
         if let Some(line) = turn.and_then(|key| state.lines.get_mut(key)) {
             (line.wins_in_row, line.losses_in_row) = (0, line.losses_in_row.saturating_add(1));
@@ -178,6 +203,7 @@ impl Line {
             last_used: Instant::now(),
             usual_turn: usual_turn.min(LONGEST_TURN),
             conflicts: 0,
+            writers: Vec::new(),
             wins_in_row: 0,
             losses_in_row: 0,
             readers_in_row: 0,

@@ -219,3 +219,44 @@ async fn close_ends_a_pop_that_would_wait_for_ever() {
     assert!(!fails(popped, ErrorKind::Closed).may_have_run());
     lab.until_open(0).await;
 }
+
+#[tokio::test]
+async fn a_huge_timeout_does_not_cut_a_wait_short() {
+    let lab = Lab::start().await;
+    let db = lab.connect("").await.with_timeout(secs(u32::MAX.into()));
+    let push = async {
+        eventually("a second slice begins", async || lab.calls("brpop").await > 1).await;
+        lab.admin.rpush("q", 7).await.unwrap()
+    };
+    let (popped, _) = tokio::join!(db.brpop::<String, i64>("q", None), push);
+    assert_eq!(popped.unwrap(), Some(("q".to_owned(), 7)));
+}
+
+#[tokio::test]
+async fn close_ends_a_blocked_call_while_the_server_is_down() {
+    let mut lab = Lab::start().await;
+    let db = lab.connect("").await;
+    lab.server.stop();
+    let both = async { tokio::join!(db.brpop::<String, i64>("q", None), db.close()) };
+    let (popped, ()) = crate::support::soon(both).await;
+    assert_eq!(popped.unwrap_err().kind(), redlatch::ErrorKind::Closed);
+}
+
+#[tokio::test]
+async fn a_blocking_read_that_starts_over_does_not_wait_twice() {
+    let lab = Lab::start().await;
+    let db = lab.connect("").await;
+    lab.relay.record();
+    let read = db.cmd::<()>("XREAD").arg(("BLOCK", 60_000, "STREAMS")).key("s").arg(0);
+    let interrupt = async {
+        lab.until_blocked(1).await;
+        tokio::time::sleep(ms(1100)).await;
+        lab.relay.cut();
+        eventually("it is sent again", async || lab.relay.times_sent("XREAD") == 2).await;
+        lab.run("XADD s * field value").await;
+    };
+    tokio::join!(read, interrupt).0.unwrap();
+    let sent = lab.relay.recorded().concat();
+    let wait = sent.rsplit("BLOCK").next().unwrap().split_whitespace().nth(1).unwrap();
+    assert!(wait.parse::<u64>().unwrap() < 59_000, "{wait}");
+}

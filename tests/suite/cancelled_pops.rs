@@ -181,3 +181,45 @@ async fn workers_that_keep_being_cancelled_get_every_job_exactly_once() {
     soon(db.close()).await;
     assert_eq!(scope.connect("").await.llen(&queue).await.unwrap(), 0);
 }
+
+#[tokio::test]
+async fn a_pop_that_outlasts_its_socket_is_put_back() {
+    let lab = Lab::start().await;
+    lab.admin.rpush("q", [1, 2, 3]).await.unwrap();
+    for blocks in [false, true] {
+        let db = lab.connect("timeout=500ms").await;
+        lab.relay.hold_replies_after("POP");
+        let error = match blocks {
+            true => db.blpop::<String, i64>("q", None).await.unwrap_err(),
+            false => db.lpop::<i64>("q").await.unwrap_err(),
+        };
+        assert!(error.may_have_run(), "{error}");
+        until_list_is(&lab.admin, "q", &[2, 3]).await;
+        lab.relay.release();
+        until_list_is(&lab.admin, "q", &[1, 2, 3]).await;
+    }
+}
+
+#[tokio::test]
+async fn a_server_that_is_out_of_memory_takes_elements_back() {
+    let lab = Lab::start().await;
+    let db = lab.connect("").await;
+    db.rpush("q", [1, 2, 3]).await.unwrap();
+    db.zadd("z", (1.5, "a")).await.unwrap();
+    lab.run("CONFIG SET maxmemory 1").await;
+    cancel_behind_the_server(&lab, db.brpop::<String, i64>("q", None).ignore(), "q").await;
+    until_list_is(&db, "q", &[1, 2, 3]).await;
+    cancel_behind_the_server(&lab, db.bzpopmin::<String, String>("z", None).ignore(), "z").await;
+    eventually("it is back", async || db.zscore("z", "a").await.unwrap() == Some(1.5)).await;
+}
+
+#[tokio::test]
+async fn a_pipeline_that_fails_for_another_command_puts_its_element_back() {
+    let (db, scope) = support::client().await;
+    let queue = &scope.key("q");
+    db.rpush(queue, [1, 2]).await.unwrap();
+    let error =
+        db.pipeline((db.incr(queue), db.blpop::<String, i64>(queue, None))).await.unwrap_err();
+    assert_eq!(error.index(), Some(0));
+    until_list_is(&db, queue, &[1, 2]).await;
+}

@@ -182,3 +182,23 @@ async fn a_message_past_the_reply_limit_leaves_a_gap() {
     db.publish("feed", "small").await.unwrap();
     assert_eq!(next_text(&mut stream).await, "small");
 }
+
+#[tokio::test]
+async fn subscriptions_that_cannot_be_restored_report_a_gap_and_keep_trying() {
+    let lab = Lab::start().await;
+    lab.run("ACL SETUSER reader on >word +@all allchannels").await;
+    let url = format!("redis://reader:word@{}", lab.relay.addr());
+    let db = Client::connect(crate::support::with_settings(&url, "")).await.unwrap();
+    let mut stream = db.subscribe(["a", "b"]).await.unwrap();
+    for (revoke, restore) in [("resetchannels", "allchannels"), ("off", "on")] {
+        lab.run(&format!("ACL SETUSER reader {revoke}")).await;
+        lab.relay.cut();
+        assert_eq!(next_gap(&mut stream).await.dropped(), None);
+        lab.run(&format!("ACL SETUSER reader {restore}")).await;
+        eventually("one is back", async || lab.admin.publish("a", 1).await.unwrap() == 1).await;
+        assert_eq!(next_gap(&mut stream).await.dropped(), None);
+        while !matches!(soon(stream.next()).await, Some(Event::Message(_))) {}
+        eventually("both are back", async || lab.admin.publish("b", 2).await.unwrap() == 1).await;
+        while !matches!(soon(stream.next()).await, Some(Event::Message(_))) {}
+    }
+}

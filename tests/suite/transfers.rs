@@ -105,7 +105,8 @@ async fn a_request_past_a_limit_fails_alone_and_unsent() {
 #[tokio::test]
 async fn a_reply_past_the_size_limit_fails_alone() {
     let lab = Lab::start().await;
-    lab.admin.set("big", vec![b'x'; MIB]).await.unwrap();
+    // Wherever the client stops reading it, the rest of this looks like a push.
+    lab.admin.set("big", vec![b'>'; MIB]).await.unwrap();
     lab.admin.rpush("list", vec!["0123456789"; 10_000]).await.unwrap();
     let db = lab.connect("max_reply_size=64KiB").await;
     let (before, string, between, list, after) = tokio::join!(

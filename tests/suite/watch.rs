@@ -251,3 +251,25 @@ async fn a_rival_that_stalls_in_its_turn_does_not_block_the_others() {
     assert_eq!(tx.commit(db.incr(key)).await.unwrap(), Commit::Done(2));
     assert_eq!(stalled.commit(db.incr(key)).await.unwrap(), Commit::Retry);
 }
+
+#[tokio::test]
+async fn a_transaction_that_only_reads_a_contested_key_does_not_take_turns() {
+    let (db, scope) = support::client().await;
+    let (hot, own) = (&scope.key("hot"), &scope.key("own"));
+    let mut writer = db.watch();
+    writer.read(db.exists(hot)).await.unwrap();
+    db.incr(hot).await.unwrap();
+    assert_eq!(writer.commit(db.incr(hot)).await.unwrap(), Commit::Retry);
+    writer.read(db.exists(hot)).await.unwrap();
+
+    // While the clock stands still, a turn that is held never ends.
+    tokio::time::pause();
+    let (keep_still, stop) = std::sync::mpsc::channel::<()>();
+    let still = tokio::task::spawn_blocking(move || stop.recv_timeout(secs(30)));
+    let copied = db.check_and_set(db.get::<i64>(hot), |value| Some(db.set(own, value?))).await;
+    assert!(!still.is_finished());
+    tokio::time::resume();
+    drop(keep_still);
+    assert_eq!(copied.unwrap(), Some(()));
+    assert_eq!(writer.commit(db.incr(hot)).await.unwrap(), Commit::Done(2));
+}

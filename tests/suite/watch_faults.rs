@@ -169,3 +169,13 @@ async fn waiters_get_the_pooled_connection_in_the_order_they_came() {
     let attempts = (0..20).map(|_| db.check_and_set(db.exists(read), |_| Some(db.incr(counter))));
     assert_eq!(try_join_all(attempts).await.unwrap(), (1..=20).map(Some).collect::<Vec<_>>());
 }
+
+#[tokio::test]
+async fn a_loop_that_a_replica_keeps_refusing_says_so() {
+    let (lab, primary) = tokio::join!(Lab::start(), Lab::start());
+    lab.run(&format!("REPLICAOF 127.0.0.1 {}", primary.server.addr().port())).await;
+    let db = lab.connect("timeout=2s").await;
+    let refused = db.check_and_set(db.exists("n"), |_| Some(db.incr("n"))).await.unwrap_err();
+    assert!(!refused.may_have_run());
+    assert!(matches!(refused.code(), Some("READONLY" | "LOADING")), "{refused}");
+}

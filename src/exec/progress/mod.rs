@@ -257,7 +257,7 @@ impl<'a> Progress<'a> {
     pub(super) fn fail(&self, error: Error) -> Error {
         let error = match &self.last_setback {
             Some(cause)
-                if error.kind() == ErrorKind::Timeout
+                if matches!(error.kind(), ErrorKind::Timeout | ErrorKind::Conflict)
                     && std::error::Error::source(&error).is_none() =>
             {
                 error.because(cause.clone())
