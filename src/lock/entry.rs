@@ -127,7 +127,7 @@ impl Locks {
 
 impl Drop for Locks {
     fn drop(&mut self) {
-        self.entries.get_mut().values().for_each(|entry| entry.close(Error::closed()));
+        self.entries.get_mut().values().for_each(|entry| entry.close(Error::closed));
     }
 }
 
@@ -138,6 +138,20 @@ impl Entry {
         // Read under the lock, so that the machine never sees time go back.
         let now = now();
         let result = change(state, now);
+        self.carry_out(state);
+        let (machine, timer) = (&state.machine, state.machine.next_timer(now));
+        let has_work = !state.jobs.is_empty() || state.closed || machine.is_finished(now);
+        let is_sooner = |armed: Option<Time>| {
+            timer.is_some_and(|timer| armed.is_none_or(|armed| timer < armed))
+        };
+        if let Some((task, _)) = state.task.take_if(|(_, armed)| has_work || is_sooner(*armed)) {
+            task.wake();
+        }
+        result
+    }
+
+    /// Wakes whom the machine wants woken, and queues its requests for the task.
+    pub(super) fn carry_out(&self, state: &mut State) {
         while let Some(action) = state.machine.next_action() {
             match action {
                 Action::Send(request) => state.jobs.push(Job::Send(request)),
@@ -153,15 +167,6 @@ impl Entry {
                 Action::Lost => self.on_loss.notify_waiters(),
             }
         }
-        let (machine, timer) = (&state.machine, state.machine.next_timer(now));
-        let has_work = !state.jobs.is_empty() || state.closed || machine.is_finished(now);
-        let is_sooner = |armed: Option<Time>| {
-            timer.is_some_and(|timer| armed.is_none_or(|armed| timer < armed))
-        };
-        if let Some((task, _)) = state.task.take_if(|(_, armed)| has_work || is_sooner(*armed)) {
-            task.wake();
-        }
-        result
     }
 
     /// Since when the server has owed an answer, and the last thing that went wrong.
@@ -170,11 +175,12 @@ impl Entry {
         (state.machine.unanswered_since(), state.setback.clone())
     }
 
-    pub(super) fn close(&self, reason: Error) {
+    pub(super) fn close(&self, reason: impl FnOnce() -> Error) {
         self.update(|state, now| {
-            state.closed = true;
-            state.setback = Some(reason);
-            state.machine.close(now);
+            if !std::mem::replace(&mut state.closed, true) {
+                state.setback = Some(reason());
+                state.machine.close(now);
+            }
         });
     }
 
@@ -193,6 +199,9 @@ impl Entry {
 
     /// Notes the link that a request of the machine is about to take.
     pub(super) fn uses(&self, link: &Arc<Link>) {
+        if self.state.lock().link.as_ref().is_some_and(|current| current.id == link.id) {
+            return;
+        }
         self.update(|state, now| {
             if state.link.replace(Arc::clone(link)).is_some_and(|previous| previous.id != link.id) {
                 state.listening = None;

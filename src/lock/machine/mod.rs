@@ -20,7 +20,9 @@ use crate::durable::Time;
 /// The pause before a request that got no answer is followed by the next.
 pub(super) const RETRY_PAUSE: Duration = Duration::from_millis(100);
 /// How long an unused subscription is kept for the next contended acquire.
-const LINGER: Duration = Duration::from_secs(10);
+const LINGER_SUBSCRIBED: Duration = Duration::from_secs(10);
+/// Long enough that a lock taken in a loop is not set up anew each time.
+const LINGER: Duration = Duration::from_millis(50);
 
 /// A caller's place among the local waiters, and later the identity of its guard.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -227,9 +229,8 @@ impl<W> Machine<W> {
     }
 
     fn lingers_until(&self) -> Option<Time> {
-        self.idle_since
-            .filter(|_| matches!(self.subscription, Subscription::Settled(_)))
-            .map(|since| since + LINGER)
+        let is_subscribed = matches!(self.subscription, Subscription::Settled(_));
+        Some(self.idle_since? + if is_subscribed { LINGER_SUBSCRIBED } else { LINGER })
     }
 
     fn next_serial(&mut self) -> u64 {

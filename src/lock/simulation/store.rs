@@ -55,9 +55,9 @@ impl Scene {
                 data.lock =
                     Some((token.into(), number(time) + if unit == "PX" { millis } else { 0 }));
             }
-            ["PEXPIRE", _, ttl] => data.lock.as_mut().unwrap().1 = millis + number(ttl),
+            ["PEXPIRE", "lock", ttl] => data.lock.as_mut().unwrap().1 = millis + number(ttl),
             ["DEL", _] => data.lock = None,
-            ["PEXPIREAT", _, time] => data.companion_expiry = Some(number(time)),
+            ["PEXPIRE", _, ttl] => data.companion_expiry = Some(millis + number(ttl)),
             ["ZSCORE", _, member] => {
                 return data
                     .rank(member)
