@@ -11,6 +11,8 @@ mod convert;
 
 mod config;
 
+mod telemetry;
+
 mod connection;
 
 mod node;
@@ -57,4 +59,6 @@ mod manual {
     struct FlashSale;
     #[doc = include_str!("../docs/locks.md")]
     struct Locks;
+    #[doc = include_str!("../docs/telemetry.md")]
+    struct Telemetry;
 }

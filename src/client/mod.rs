@@ -13,6 +13,7 @@ mod scripting;
 mod server;
 mod sort;
 mod sorted_set;
+mod stats;
 mod stock;
 mod string;
 mod subscribe;
@@ -26,6 +27,7 @@ pub mod replies;
 pub use lifetime::Ttl;
 pub use list::End;
 pub use sort::Sort;
+pub use stats::{PoolStats, Stats};
 pub use string::Set;
 pub use topology::Node;
 

@@ -5,11 +5,12 @@ use super::{
     inbound::Inbound,
     login::{self, Login},
     oversight::Oversight,
-    shutdown::Shutdown,
+    sockets::Sockets,
 };
 use crate::{
     config::{Address, Config},
     error::{Error, Result},
+    telemetry::Counted,
 };
 use socket2::{SockRef, TcpKeepalive};
 use std::{
@@ -42,13 +43,14 @@ pub(crate) struct Socket {
     pub(crate) role: Option<Role>,
     /// Only one that expires.
     pub(super) login: Option<Login>,
+    /// Counts the socket as open.
+    pub(super) counted: Counted,
 }
 
 pub(crate) struct Dialer {
     pub(crate) address: Address,
     pub(crate) config: Arc<Config>,
-    /// Shared by all the dialers of a client.
-    pub(super) sockets: Shutdown,
+    pub(super) sockets: Sockets,
     pub(crate) oversight: Arc<Oversight>,
     has_answered_hello: AtomicBool,
     #[cfg(feature = "tls")]
@@ -56,14 +58,14 @@ pub(crate) struct Dialer {
 }
 
 impl Dialer {
-    pub(crate) fn new(address: Address, config: Arc<Config>, sockets: Shutdown) -> Arc<Self> {
+    pub(crate) fn new(address: Address, config: Arc<Config>, sockets: Sockets) -> Arc<Self> {
         Self::overseen(address, config, sockets, Arc::default())
     }
 
     pub(crate) fn overseen(
         address: Address,
         config: Arc<Config>,
-        sockets: Shutdown,
+        sockets: Sockets,
         oversight: Arc<Oversight>,
     ) -> Arc<Self> {
         Arc::new(Self {
@@ -94,11 +96,7 @@ impl Dialer {
         let socket = self.dial_in_any_style().await.map_err(|cause| {
             Error::new(cause.kind(), format!("cannot connect to {}", self.address)).because(cause)
         });
-        match &socket {
-            Ok(_) => tracing::debug!(server = %self.address, "connected"),
-            Err(cause) => tracing::debug!(server = %self.address, %cause, "cannot connect"),
-        }
-        socket
+        socket.inspect_err(|cause| self.sockets.telemetry.cannot_connect(&self.address, cause))
     }
 
     async fn dial_in_any_style(&self) -> Result<Socket> {
@@ -122,7 +120,8 @@ impl Dialer {
             if let Some(Greeting { is_resp3, answered_hello, mode, role }) = greeting? {
                 self.has_answered_hello.store(answered_hello, Ordering::Relaxed);
                 let login = login.filter(|login| login.expires.is_some());
-                return Ok(Socket { stream, inbound, is_resp3, mode, role, login });
+                let counted = self.sockets.telemetry.connected(&self.address);
+                return Ok(Socket { stream, inbound, is_resp3, mode, role, login, counted });
             }
         }
         Err(Error::connection(match self.config.tls {

@@ -106,15 +106,20 @@ impl Driver {
     }
 
     async fn serve_sockets(&mut self, mut socket: Option<Socket>) -> Error {
-        let mut backoff = Backoff::for_server();
+        let (mut backoff, mut was_lost) = (Backoff::for_server(), false);
         loop {
-            let Some(Socket { mut stream, inbound, is_resp3, login, .. }) = (match socket.take() {
-                None => self.redial(&mut backoff).await,
-                given => given,
-            }) else {
+            let Some(Socket { mut stream, inbound, is_resp3, login, counted, .. }) =
+                (match socket.take() {
+                    None => self.redial(&mut backoff).await,
+                    given => given,
+                })
+            else {
                 let is_retired = self.order == Order::Leave;
                 return if is_retired { self.dialer.retirement() } else { Error::closed() };
             };
+            if was_lost {
+                self.dialer.sockets.telemetry.reconnected(&self.dialer.address);
+            }
             let config = Arc::clone(&self.dialer.config);
             let max_age = config.max_connection_age.filter(|_| self.redials);
             self.session = Some(Session::new(config, is_resp3, inbound, max_age, Instant::now()));
@@ -129,6 +134,14 @@ impl Driver {
             })
             .await;
             self.renewal = None;
+            drop(counted);
+            let has_retired =
+                self.session.as_ref().is_some_and(|it| it.has_retired(Instant::now()));
+            was_lost =
+                self.order < Order::Leave && cause.kind() != ErrorKind::Closed && !has_retired;
+            if was_lost {
+                self.dialer.sockets.telemetry.connection_lost(&self.dialer.address, &cause);
+            }
             if self.session.as_ref().is_some_and(|session| session.has_answered) {
                 backoff.reset();
             }
@@ -136,7 +149,6 @@ impl Driver {
             if cause.kind() == ErrorKind::Closed {
                 return cause;
             }
-            tracing::debug!(server = %self.dialer.address, %cause, "connection ended");
             let cause =
                 Error::connection(format!("the connection to {} ended", self.dialer.address))
                     .because(cause);

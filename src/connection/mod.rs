@@ -16,6 +16,7 @@ mod oversight;
 mod queue;
 mod session;
 mod shutdown;
+mod sockets;
 #[cfg(feature = "tls")]
 mod tls;
 
@@ -26,6 +27,7 @@ pub(crate) use handshake::{Mode, Role, is_full};
 pub(crate) use notice::{Listener, Notice};
 pub(crate) use oversight::{Overseer, Oversight};
 pub(crate) use shutdown::{Hold, Shutdown};
+pub(crate) use sockets::Sockets;
 
 use driver::Driver;
 use inbox::{Inbox, Order};

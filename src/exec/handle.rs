@@ -3,9 +3,10 @@
 use super::{abandoned::Abandoned, catalog::Flags, route::Route};
 use crate::{
     config::Config,
-    connection::{Shutdown, after},
+    connection::{Shutdown, Sockets, after},
     error::{Error, Result},
     node::Node,
+    telemetry::{Telemetry, spans_are_on},
     topology::{Table, Topology},
 };
 use std::{
@@ -23,7 +24,7 @@ pub(crate) struct Core {
     pub(crate) abandoned: Arc<Abandoned>,
     /// Held by whatever must finish, or be told to, before the sockets close.
     pub(crate) work: Shutdown,
-    sockets: Shutdown,
+    sockets: Sockets,
     closed: AtomicBool,
 }
 
@@ -40,7 +41,7 @@ impl Handle {
     /// Opens nothing yet.
     pub(crate) fn new(config: Config) -> Result<Self> {
         config.validate()?;
-        let (config, sockets) = (Arc::new(config), Shutdown::default());
+        let (config, sockets) = (Arc::new(config), Sockets::default());
         Ok(Self::default_view(Arc::new(Core {
             topology: Topology::new(&config, &sockets),
             abandoned: Arc::default(),
@@ -70,7 +71,9 @@ impl Handle {
         flags: Flags,
         keys: impl Iterator<Item = &'k [u8]>,
     ) -> Option<&'a Arc<Node>> {
-        if self.dedicated || flags.intersects(Flags::BLOCKS | Flags::POPS | Flags::EVERYWHERE) {
+        let is_special = flags.intersects(Flags::BLOCKS | Flags::POPS | Flags::EVERYWHERE);
+        // Spans live in the loop, so that a call carries nothing for them while they are off.
+        if self.dedicated || is_special || spans_are_on() {
             return None;
         }
         let slot = table.one_slot(keys).ok()?;
@@ -88,6 +91,10 @@ impl Handle {
 }
 
 impl Core {
+    pub(crate) fn telemetry(&self) -> &Arc<Telemetry> {
+        &self.sockets.telemetry
+    }
+
     pub(crate) async fn close(&self) {
         self.closed.store(true, Ordering::Relaxed);
         // Bounded, because a future that nobody polls any more would hold these for ever.

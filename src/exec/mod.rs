@@ -14,6 +14,7 @@ mod refusal;
 mod route;
 mod run;
 mod spread;
+mod traced;
 
 pub(crate) use abandoned::{Abandoned, InFlight, Mark};
 pub(crate) use catalog::{Flags, Spec, name_of, spec};

@@ -15,6 +15,7 @@ use crate::{
     error::{Error, Result},
     node::{Lease, Node},
     resp::{Buffer, Cursor, Reply, Token, arguments, error_line, frames},
+    telemetry::Discreet,
 };
 use parking_lot::Mutex;
 use std::{
@@ -178,6 +179,7 @@ impl Drop for Debt {
         let outstanding = (self.hold.clone(), self.ticket.get_mut().take());
         self.runtime.spawn(async move {
             if let Err(cause) = put_back(&handle, &plan).await {
+                let cause = Discreet(&cause);
                 tracing::warn!(%cause, "could not put back what a cancelled pop took");
             }
             drop(outstanding);

@@ -12,16 +12,19 @@ use super::{
     refusal::Refusal,
     route::Route,
     spread::Spread,
+    traced,
 };
 use crate::{
     connection::{Answer, Backoff, after},
     error::{Error, Result},
     node::Node,
+    telemetry::CallSpan,
     topology::{Kind, endpoint},
 };
 use futures::future::join_all;
 use std::sync::Arc;
 use tokio::time::{Instant, sleep_until, timeout_at};
+use tracing::Instrument;
 
 /// How many redirects in a row are followed without a pause. Nodes that disagree send a call in circles.
 const FREE_HOPS: usize = 3;
@@ -93,8 +96,22 @@ struct Call<'a, L> {
 }
 
 impl<L: Lane> Call<'_, L> {
+    async fn run(&self, plan: &Plan, first: Option<Result<Answer>>) -> Result<Answer> {
+        let span = CallSpan::open(|| traced::operation(plan, self.handle.core.config.database));
+        let outcome = self.lay_out(plan, first, &span).instrument(span.0.clone()).await;
+        if span.is_on() {
+            traced::failure(plan, &outcome).iter().for_each(|error| span.failed(error));
+        }
+        outcome
+    }
+
     /// Lays the plan out by slot if this is a Cluster, and again if it turns out to be one.
-    async fn run(&self, plan: &Plan, mut first: Option<Result<Answer>>) -> Result<Answer> {
+    async fn lay_out(
+        &self,
+        plan: &Plan,
+        mut first: Option<Result<Answer>>,
+        span: &CallSpan,
+    ) -> Result<Answer> {
         let topology = &self.handle.core.topology;
         let kind = topology.table().kind;
         let is_unsure = kind == Kind::Presumed
@@ -126,7 +143,7 @@ impl<L: Lane> Call<'_, L> {
                 })?;
                 (progress, by_slot)
             };
-            match (self.rounds(progress, first.take(), by_slot).await?, &spread) {
+            match (self.rounds(progress, first.take(), by_slot, span).await?, &spread) {
                 (Some(answer), Some(spread)) => return Ok(spread.gather(&answer)),
                 (Some(answer), None) => return Ok(answer),
                 (None, _) => {}
@@ -140,6 +157,7 @@ impl<L: Lane> Call<'_, L> {
         mut progress: Progress<'_>,
         mut first: Option<Result<Answer>>,
         by_slot: bool,
+        span: &CallSpan,
     ) -> Result<Option<Answer>> {
         let Self { handle, route, lane, deadline } = *self;
         let (topology, plan) = (&handle.core.topology, progress.plan);
@@ -150,6 +168,9 @@ impl<L: Lane> Call<'_, L> {
                 let aim = route.aim(&table, plan.flags).map_err(|error| progress.fail(error))?;
                 progress.shares(&table, aim, first.is_some())
             };
+            if let [only] = &shares[..] {
+                span.sending_to(&only.node.address);
+            }
             let outcomes = match (first.take(), &shares[..]) {
                 (Some(outcome), _) => vec![outcome],
                 (None, [only]) => vec![lane.send(&only.node, only.part(plan), deadline).await],
@@ -185,6 +206,7 @@ impl<L: Lane> Call<'_, L> {
             if Instant::now() >= deadline {
                 return Err(progress.fail(Error::timeout("the server to take the call", None)));
             }
+            handle.core.telemetry().retrying();
             let is_misplaced = !by_slot && !route.is_pinned() && topology.table().is_cluster();
             if is_misplaced && progress.is_untouched() {
                 return Ok(None);

@@ -164,7 +164,10 @@ impl Entry {
                     drop(waiter.send(Err(error.with_may_have_run(false))));
                 }
                 Action::Wake(waiter, verdict) => drop(waiter.send(Ok(verdict))),
-                Action::Lost => self.on_loss.notify_waiters(),
+                Action::Lost => {
+                    self.handle.core.telemetry().lock_lost();
+                    self.on_loss.notify_waiters();
+                }
             }
         }
     }

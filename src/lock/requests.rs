@@ -12,6 +12,7 @@ use crate::{
     error::{Error, ErrorKind, Result},
     exec::{Command, Flags, Handle, Lane, Part, Plan, run, spec},
     node::Node,
+    telemetry::Discreet,
     topology::{Slot, Table},
 };
 use parking_lot::Mutex;
@@ -126,7 +127,7 @@ pub(super) async fn release(entry: &Entry, Release { mut request, after, report 
     };
     let outcome = release.await;
     if let Err(cause) = &outcome {
-        tracing::debug!(%cause, "a lock was not released");
+        tracing::debug!(cause = %Discreet(cause), "a lock was not released");
     }
     if let Some(report) = report {
         drop(report.send(outcome));

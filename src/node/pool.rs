@@ -3,6 +3,7 @@
 use crate::{
     connection::{Connection, Dialer, Pending, Request, is_full},
     error::{Error, Result},
+    telemetry::{Counted, Counter},
 };
 use deadpool::managed::{self, Metrics, Object, PoolError, QueueMode, RecycleError, RecycleResult};
 use parking_lot::Mutex;
@@ -22,11 +23,21 @@ const MOST_DIALS: usize = 8;
 
 pub(crate) struct Pool(Result<Arc<Shared>>);
 
+#[derive(Default)]
+pub(crate) struct Load {
+    pub(crate) open: u64,
+    pub(crate) in_use: u64,
+    pub(crate) waiting: u64,
+}
+
 struct Shared {
     connections: managed::Pool<Manager>,
     /// deadpool cannot be made smaller while it is busy, so callers queue here instead.
     seats: Arc<Semaphore>,
     dials: Arc<Semaphore>,
+    waiting: Arc<Counter>,
+    /// Unlike the figure of deadpool, this leaves out the dials under way.
+    leased: Arc<Counter>,
     upkeep: Mutex<Upkeep>,
 }
 
@@ -74,16 +85,23 @@ impl Pool {
         let seats = Arc::new(Semaphore::new(size));
         Self(connections.map(|connections| {
             let dials = Arc::new(Semaphore::new(MOST_DIALS));
-            Arc::new(Shared { connections, seats, dials, upkeep: Mutex::default() })
+            let (waiting, leased, upkeep) = Default::default();
+            Arc::new(Shared { connections, seats, dials, waiting, leased, upkeep })
         }))
+    }
+
+    pub(crate) fn load(&self) -> Load {
+        self.0.as_deref().map(Shared::load).unwrap_or_default()
     }
 
     /// Waits its turn for a clean connection, without limit. Cancel-safe.
     pub(crate) async fn lease(&self) -> Result<Lease> {
         let shared = self.0.as_ref().map_err(Error::clone)?;
+        let _waiting = shared.waiting.hold();
         loop {
             let seat = permit(&shared.seats).await?;
-            let lease = if shared.connections.status().available > 0 {
+            let Load { open, in_use, .. } = shared.load();
+            let lease = if open > in_use {
                 shared.take(seat).await?
             } else {
                 // A dial outlives its caller, or callers who give up sooner than a handshake takes
@@ -107,6 +125,11 @@ async fn permit(from: &Arc<Semaphore>) -> Result<OwnedSemaphorePermit> {
 }
 
 impl Shared {
+    fn load(&self) -> Load {
+        let open = self.connections.status().size as u64;
+        Load { open, in_use: self.leased.get(), waiting: self.waiting.get() }
+    }
+
     /// An idle connection or a new one. `None` means that the server is full, and to queue again.
     async fn take(self: &Arc<Self>, seat: OwnedSemaphorePermit) -> Result<Option<Lease>> {
         match self.connections.get().await {
@@ -114,7 +137,8 @@ impl Shared {
                 if Object::metrics(&object).recycle_count == 0 {
                     self.start_upkeep();
                 }
-                Ok(Some(Lease { object: Some(object), is_clean: true, _seat: seat }))
+                let _counted = self.leased.hold();
+                Ok(Some(Lease { object: Some(object), is_clean: true, _counted, _seat: seat }))
             }
             Err(PoolError::Backend(error)) if is_full(&error) && self.withhold(seat) => Ok(None),
             Err(PoolError::Backend(error)) => Err(error),
@@ -186,6 +210,7 @@ impl Drop for Shared {
 pub(crate) struct Lease {
     object: Option<Object<Manager>>,
     is_clean: bool,
+    _counted: Counted,
     /// Declared last, so that the next caller finds the connection already back.
     _seat: OwnedSemaphorePermit,
 }

@@ -1,9 +1,11 @@
 //! One subscription's unread events. Writers never wait: when it is full, the oldest messages go.
 
 use super::event::{Event, Gap, Message};
+use crate::telemetry::Telemetry;
 use parking_lot::Mutex;
 use std::{
     collections::VecDeque,
+    sync::Arc,
     task::{Context, Poll, Waker},
 };
 
@@ -12,6 +14,7 @@ const IDLE_CAPACITY: usize = 2048;
 
 pub(super) struct Mailbox {
     limit: usize,
+    telemetry: Arc<Telemetry>,
     state: Mutex<State>,
 }
 
@@ -30,8 +33,8 @@ struct State {
 }
 
 impl Mailbox {
-    pub(super) fn new(limit: usize) -> Self {
-        Self { limit, state: Mutex::default() }
+    pub(super) fn new(limit: usize, telemetry: &Arc<Telemetry>) -> Self {
+        Self { limit, telemetry: Arc::clone(telemetry), state: Mutex::default() }
     }
 
     #[inline]
@@ -47,9 +50,9 @@ impl Mailbox {
     #[inline]
     pub(super) fn push(&self, message: Message) {
         self.update(|state| {
-            state.post_due_gap();
+            state.post_due_gap(&self.telemetry);
             state.weight += message.weight();
-            while state.weight > self.limit && state.drop_oldest() {}
+            while state.weight > self.limit && state.drop_oldest(&self.telemetry) {}
             state.events.push_back(Event::Message(message));
         });
     }
@@ -64,7 +67,7 @@ impl Mailbox {
             state.interrupted = state.interrupted.saturating_sub(1);
             state.gap_due = true;
             if state.interrupted == 0 {
-                state.post_due_gap();
+                state.post_due_gap(&self.telemetry);
             }
         });
     }
@@ -96,18 +99,21 @@ impl State {
         Some(event)
     }
 
-    fn drop_oldest(&mut self) -> bool {
+    fn drop_oldest(&mut self, telemetry: &Telemetry) -> bool {
         let Some(event) = self.pop() else { return false };
         let so_far = self.overflow.as_ref().map_or(Some(0), Gap::dropped);
         let dropped = so_far.filter(|_| matches!(event, Event::Message(_))).map(|count| count + 1);
-        self.overflow = Some(Gap { dropped });
+        if self.overflow.replace(Gap { dropped }).is_none() {
+            telemetry.gap("overflow");
+        }
         true
     }
 
     #[inline]
-    fn post_due_gap(&mut self) {
+    fn post_due_gap(&mut self, telemetry: &Telemetry) {
         if std::mem::take(&mut self.gap_due) && !matches!(self.events.back(), Some(Event::Gap(_))) {
             self.events.push_back(Event::Gap(Gap { dropped: None }));
+            telemetry.gap("interrupted");
         }
     }
 }

@@ -64,7 +64,8 @@ impl Subscription {
         kind: Kind,
         names: Result<Vec<Bytes>>,
     ) -> Result<Self> {
-        let mailbox = Arc::new(Mailbox::new(handle.core.config.subscription_buffer));
+        let mailbox =
+            Arc::new(Mailbox::new(handle.core.config.subscription_buffer, handle.core.telemetry()));
         let id = hub.topics.lock().register(&mailbox);
         let mut subscription = Self {
             hub: Arc::clone(hub),

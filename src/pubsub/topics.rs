@@ -4,6 +4,7 @@ use super::{event::Message, mailbox::Mailbox};
 use crate::{
     connection::Notice,
     error::{Error, Result},
+    telemetry::Discreet,
 };
 use bytes::Bytes;
 use std::{
@@ -223,7 +224,8 @@ impl Topic {
             let _ = joiner.outcome.send(Err(error.clone()));
         }
         if self.health == Health::Interrupted && !self.readers.is_empty() {
-            tracing::warn!(cause = %error, "a subscription cannot be restored, and keeps trying");
+            let cause = Discreet(error);
+            tracing::warn!(%cause, "a subscription cannot be restored, and keeps trying");
             self.resume();
             self.health = Health::Refused;
         }

@@ -2,7 +2,7 @@
 
 use crate::{
     config::{Address, Config},
-    connection::{Connection, Deadline, Dialer, Request, Shutdown},
+    connection::{Connection, Deadline, Dialer, Request, Sockets},
     convert::{Args, FromReply},
     resp::Encoder,
 };
@@ -21,7 +21,7 @@ impl Console {
     pub(super) fn new(server: SocketAddr, settings: &Config) -> Self {
         let address = Address::new(server.ip().to_string(), server.port());
         let config = Arc::new(settings.clone().timeout(PATIENCE).connect_timeout(PATIENCE));
-        Self(Connection::persistent(Dialer::new(address, config, Shutdown::default())))
+        Self(Connection::persistent(Dialer::new(address, config, Sockets::default())))
     }
 
     /// The command is on its way when this returns, ahead of any that is asked later.

@@ -54,9 +54,25 @@ impl Topology {
                 node.dialer.oversight.retire();
             }
         }
+        if old.kind == kind {
+            self.report_failovers(&old, &new);
+        }
         let same_primaries = old.primaries().map(Arc::as_ptr).eq(new.primaries().map(Arc::as_ptr));
         if !same_primaries || old.owners != new.owners {
             self.changes.send_replace(());
+        }
+    }
+
+    /// In a Cluster, slots that go to any server but a replica of their owner were just moved.
+    fn report_failovers(&self, old: &Table, new: &Table) {
+        for shard in old.shards() {
+            let was_its_replica =
+                |it: &Node| shard.replicas.iter().any(|r| r.address == it.address);
+            let heir = new.primaries().find(|it| !new.is_cluster() || was_its_replica(it));
+            let from = &shard.primary.address;
+            if let Some(heir) = heir.filter(|_| new.primaries().all(|it| it.address != *from)) {
+                self.nodes.sockets.telemetry.failover(from, &heir.address);
+            }
         }
     }
 

@@ -18,7 +18,7 @@ pub(crate) use table::{Kind, SLOTS, Slot, Table, slot_of};
 
 use crate::{
     config::Config,
-    connection::{Backoff, Shutdown},
+    connection::{Backoff, Sockets},
     error::{Error, ErrorKind, Result},
     node::Node,
 };
@@ -42,7 +42,7 @@ pub(crate) struct Topology {
 
 impl Topology {
     /// Opens nothing yet.
-    pub(crate) fn new(config: &Arc<Config>, sockets: &Shutdown) -> Arc<Self> {
+    pub(crate) fn new(config: &Arc<Config>, sockets: &Sockets) -> Arc<Self> {
         Arc::new_cyclic(|topology| {
             let (config, sockets) = (Arc::clone(config), sockets.clone());
             let nodes = NodeMaker { topology: topology.clone(), config, sockets };

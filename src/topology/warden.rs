@@ -3,7 +3,7 @@
 use super::{Topology, cluster, table::Kind};
 use crate::{
     config::{Address, Config, Peer},
-    connection::{Deadline, Dialer, Mode, Overseer, Oversight, Request, Shutdown, Socket},
+    connection::{Deadline, Dialer, Mode, Overseer, Oversight, Request, Socket, Sockets},
     error::{Error, Result},
     node::Node,
     resp::{Cursor, Encoder},
@@ -23,7 +23,7 @@ pub(super) enum Post {
 pub(super) struct NodeMaker {
     pub(super) topology: Weak<Topology>,
     pub(super) config: Arc<Config>,
-    pub(super) sockets: Shutdown,
+    pub(super) sockets: Sockets,
 }
 
 impl NodeMaker {

@@ -121,6 +121,7 @@ impl Watch {
                 Err(error) => return Err(error),
             };
             if let (None, Some(mut tries)) = (&results, tries) {
+                self.handle.core.telemetry().conflict();
                 tries.who.conflicts = tries.who.conflicts.saturating_add(1);
                 self.tries = Some(Tries { contested, setback, ..tries });
             }

@@ -27,6 +27,7 @@ mod secrets;
 mod sentinel;
 mod stock;
 mod support;
+mod telemetry;
 #[cfg(feature = "testing-tls")]
 mod tls;
 mod transfers;

@@ -1,13 +1,10 @@
 //! Secrets and values stay out of `Debug`, errors and traces.
 
-use crate::support::{Lab, fails, full_text, ms, with_settings};
+use crate::support::{Lab, Trace, fails, full_text, ms, with_settings};
 use futures::StreamExt;
 use redlatch::{Client, Config, Error, ErrorKind, Value, testing::Server};
-use std::{
-    fmt::{Debug, Write},
-    sync::{Arc, Mutex},
-};
-use tracing::{Event, Metadata, Subscriber, field::Field, span};
+use std::fmt::Debug;
+use tracing::Level;
 
 const SECRET: &str = "hunter2";
 
@@ -96,45 +93,10 @@ async fn errors_show_no_value() {
     failures_around_a_secret().await.into_iter().for_each(assert_discreet_error);
 }
 
-/// Keeps the fields of every event and span.
-#[derive(Clone, Default)]
-struct Trace(Arc<Mutex<String>>);
-
-impl Trace {
-    fn visitor(&self) -> impl FnMut(&Field, &dyn Debug) {
-        |field: &Field, value: &dyn Debug| {
-            writeln!(self.0.lock().unwrap(), "{field}={value:?}").unwrap()
-        }
-    }
-}
-
-impl Subscriber for Trace {
-    fn enabled(&self, _: &Metadata<'_>) -> bool {
-        true
-    }
-    fn new_span(&self, span: &span::Attributes<'_>) -> span::Id {
-        span.record(&mut self.visitor());
-        span::Id::from_u64(1)
-    }
-    fn record(&self, _: &span::Id, values: &span::Record<'_>) {
-        values.record(&mut self.visitor());
-    }
-    fn event(&self, event: &Event<'_>) {
-        event.record(&mut self.visitor());
-    }
-    fn record_follows_from(&self, _: &span::Id, _: &span::Id) {}
-    fn enter(&self, _: &span::Id) {}
-    fn exit(&self, _: &span::Id) {}
-}
-
 #[tokio::test]
 async fn traces_show_no_password_and_no_value() {
-    let trace = Trace::default();
-    // With a single subscriber, tracing lets whichever thread reaches an event first turn it off for all.
-    let _second = tracing::Dispatch::new(Trace::default());
-    let _guard = tracing::subscriber::set_default(trace.clone());
+    let trace = Trace::start(Level::TRACE);
     failures_around_a_secret().await;
-    let trace = trace.0.lock().unwrap();
-    assert!(!trace.is_empty(), "a lost connection leaves no trace");
-    assert_discreet(&*trace);
+    assert!(!trace.events("connection lost").is_empty());
+    assert_discreet(trace);
 }

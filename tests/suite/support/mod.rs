@@ -17,6 +17,7 @@ mod load;
 mod probe;
 mod scope;
 mod shared;
+mod trace;
 mod waiting;
 
 pub use environment::with_settings;
@@ -26,6 +27,7 @@ pub use load::Writer;
 pub use probe::{Frozen, Probe};
 pub use scope::{Scope, client};
 pub use shared::Shared;
+pub use trace::{Fields, Trace};
 pub use waiting::{eventually, ms, poll_once, secs, soon};
 
 use redlatch::{ErrorKind, Result};
