@@ -1,9 +1,10 @@
 //! The servers that a row runs against, and the harness's own connection to them.
 
+use crate::ours;
 use anyhow::{Context, Result};
 use redlatch::{
     Client,
-    testing::{Direction, Relay, Server},
+    testing::{Certificates, Cluster, Direction, Relay, Server},
 };
 use std::{
     net::SocketAddr,
@@ -16,6 +17,9 @@ pub enum Deployment {
     Loopback,
     /// One server behind a relay that adds about 1 ms to each round trip.
     Delayed,
+    Tls,
+    /// Three primaries.
+    Cluster,
 }
 
 impl Deployment {
@@ -24,6 +28,8 @@ impl Deployment {
         match self {
             Self::Loopback => ("", ""),
             Self::Delayed => ("-1ms", ", 1 ms away"),
+            Self::Tls => ("-tls", ", over TLS"),
+            Self::Cluster => ("-cluster", ", on a Cluster of 3"),
         }
     }
 }
@@ -33,28 +39,57 @@ pub struct Site {
     pub endpoint: Endpoint,
     /// Goes straight to the server, whatever stands in the clients' way.
     control: Client,
-    server: Server,
+    servers: Servers,
     _relay: Option<Relay>,
+}
+
+enum Servers {
+    One(Server),
+    Cluster(Cluster),
+}
+
+impl Servers {
+    async fn start(deployment: Deployment, ca: &mut Option<Vec<u8>>) -> Result<Self> {
+        Ok(match deployment {
+            Deployment::Loopback | Deployment::Delayed => Self::One(Server::start().await?),
+            Deployment::Tls => {
+                let certificates = Certificates::generate()?;
+                *ca = Some(std::fs::read(certificates.ca_file())?);
+                let builder = Server::builder().tls(&certificates).arg("tls-auth-clients", "no");
+                Self::One(builder.start().await?)
+            }
+            Deployment::Cluster => Self::Cluster(Cluster::start().await?),
+        })
+    }
+
+    fn first(&self) -> &Server {
+        match self {
+            Self::One(server) => server,
+            Self::Cluster(cluster) => cluster.servers()[0],
+        }
+    }
 }
 
 impl Site {
     pub async fn start(deployment: Deployment) -> Result<Self> {
-        let server = Server::start().await?;
-        let (url, relay) = match deployment {
-            Deployment::Loopback => (server.url(), None),
-            Deployment::Delayed => {
-                let relay = Relay::start(server.addr()).await?;
-                // Timers round up to a whole millisecond, so this is the least that can be added.
-                relay.delay_only(Direction::Replies, Duration::from_micros(100));
-                (relay.url(), Some(relay))
-            }
-        };
+        let mut ca = None;
+        let servers = Servers::start(deployment, &mut ca).await?;
+        let server = servers.first();
+        let (mut addr, mut relay) = (server.addr(), None);
+        if deployment == Deployment::Delayed {
+            let relay = relay.insert(Relay::start(addr).await?);
+            // Timers round up to a whole millisecond, so this is the least that can be added.
+            relay.delay_only(Direction::Replies, Duration::from_micros(100));
+            addr = relay.addr();
+        }
+        let url = format!("{}://{addr}", if ca.is_some() { "rediss" } else { "redis" });
+        let endpoint = Endpoint { url, ca, is_cluster: deployment == Deployment::Cluster };
         let control = Client::connect(server.url()).await?.with_timeout(Duration::from_secs(60));
-        Ok(Self { endpoint: Endpoint { url }, control, server, _relay: relay })
+        Ok(Self { endpoint, control, servers, _relay: relay })
     }
 
     pub fn server_addr(&self) -> SocketAddr {
-        self.server.addr()
+        self.servers.first().addr()
     }
 
     /// The server's version, and the round trip that clients see.
@@ -65,7 +100,7 @@ impl Site {
             Some(version) => format!("Valkey {version}"),
             None => format!("Redis {}", field("redis_version:").context("INFO has no version")?),
         };
-        let client = Client::connect(&self.endpoint.url).await?;
+        let client = ours::connect(&self.endpoint).await?;
         let (pings, start) = (50, Instant::now());
         for _ in 0..pings {
             client.ping().await?;

@@ -133,7 +133,7 @@ async fn run<'a>(
             let site = Site::start(row.deployment).await?;
             if !introduced.contains(&row.deployment) {
                 introduced.push(row.deployment);
-                println!("## {}\n", site.describe().await?);
+                println!("## {}{}\n", site.describe().await?, row.deployment.suffixes().1);
             }
             let entries = rounds(options, row, &entrants, &site, &placement, runtime).await?;
             by_runtime.push(Outcome { row, runtime, entries });

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail};
 use bytes::Bytes;
 use futures::StreamExt;
-use redlatch::{Client, Config, Event, LockGuard, Subscription};
+use redlatch::{Client, Config, Event, LockGuard, Subscription, Tls};
 use std::{collections::HashMap, time::Duration};
 use workloads::{
     Connect, Contender, Endpoint,
@@ -29,10 +29,17 @@ struct Redlatch(Client);
 
 impl Connect for Redlatch {
     async fn connect(endpoint: &Endpoint) -> Result<Self> {
-        // The server is brand new. The pause that locks make after a restart is not steady state.
-        let config = endpoint.url.parse::<Config>()?.lock_restart_delay(Duration::ZERO);
-        Ok(Self(Client::connect(config).await?))
+        Ok(Self(connect(endpoint).await?))
     }
+}
+
+pub async fn connect(endpoint: &Endpoint) -> Result<Client> {
+    // The server is brand new. The pause that locks make after a restart is not steady state.
+    let mut config = endpoint.url.parse::<Config>()?.lock_restart_delay(Duration::ZERO);
+    if let Some(ca) = endpoint.ca.clone() {
+        config = config.tls(Tls::new().ca_pem(ca));
+    }
+    Ok(Client::connect(config).await?)
 }
 
 impl Commands for Redlatch {

@@ -76,6 +76,23 @@ pub fn all() -> Vec<Row> {
     ];
     rows.extend(contended.clone());
     rows.extend(contended.map(|row| row.on(Deployment::Delayed)));
+    let ahead = &[Times(Cpu, 1.0), Times(Throughput, 1.0)];
+    let over_tls = [
+        plain("get-1024", Get, 1024, 64, ahead),
+        plain("get-64", Get, 64, 64, ahead),
+        plain("pipeline", Pipeline, 4, 1000, ahead),
+        plain("get-1mib", Get, 1, 1 << 20, ahead),
+    ];
+    rows.extend(over_tls.map(|row| row.on(Deployment::Tls)));
+    let half = &[Times(Cpu, 2.0)];
+    let on_cluster = [
+        plain("get-1024", Get, 1024, 64, half),
+        plain("get-64", Get, 64, 64, half),
+        plain("set-256", Set, 256, 64, half),
+        // A pipeline of redis-rs must stay within one slot.
+        Row { peers: &["fred", "rustis"], ..plain("pipeline", Pipeline, 4, 1000, half) },
+    ];
+    rows.extend(on_cluster.map(|row| row.on(Deployment::Cluster)));
     rows
 }
 

@@ -1,5 +1,6 @@
-//! fred on one connection.
+//! fred on one connection to each server.
 
+use crate::tls;
 use anyhow::Result;
 use bytes::Bytes;
 use fred::{prelude::*, types::Message};
@@ -16,7 +17,13 @@ pub struct Fred(Client);
 
 impl Connect for Fred {
     async fn connect(endpoint: &Endpoint) -> Result<Self> {
-        let client = Builder::from_config(Config::from_url(&endpoint.url)?)
+        let mut config = if endpoint.is_cluster {
+            Config::from_url_clustered(&endpoint.url)?
+        } else {
+            Config::from_url(&endpoint.url)?
+        };
+        config.tls = endpoint.ca.as_deref().map(tls::trusting).transpose()?.map(Into::into);
+        let client = Builder::from_config(config)
             .with_connection_config(|config| config.tcp.nodelay = Some(true))
             // With the default of 32, a subscriber loses messages.
             .with_performance_config(|config| config.broadcast_channel_capacity = MAX_BACKLOG)

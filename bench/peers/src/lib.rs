@@ -6,6 +6,7 @@ mod fred;
 mod redis_rs;
 mod rslock;
 mod rustis;
+mod tls;
 
 use workloads::{Contender, commands, lock, subscriber, watch};
 

@@ -1,24 +1,71 @@
-//! redis-rs on one multiplexed connection.
+//! redis-rs on one multiplexed connection to each server.
 
 use anyhow::{Context, Result};
 use futures::StreamExt;
 use redis::{
-    AsyncCommands, AsyncConnectionConfig, Client,
-    aio::{MultiplexedConnection, PubSubStream},
+    AsyncCommands, AsyncConnectionConfig, Client, Cmd, Pipeline, RedisFuture, TlsCertificates,
+    Value,
+    aio::{ConnectionLike, MultiplexedConnection, PubSubStream},
+    cluster::ClusterClient,
+    cluster_async::ClusterConnection,
 };
 use std::collections::HashMap;
 use workloads::{Connect, Endpoint, commands::Commands, subscriber::Subscriber};
 
 #[derive(Clone)]
-pub struct RedisRs(MultiplexedConnection);
+pub struct RedisRs(Connection);
+
+#[derive(Clone)]
+enum Connection {
+    Single(MultiplexedConnection),
+    Cluster(ClusterConnection),
+}
+
+impl ConnectionLike for Connection {
+    fn req_packed_command<'a>(&'a mut self, cmd: &'a Cmd) -> RedisFuture<'a, Value> {
+        match self {
+            Self::Single(single) => single.req_packed_command(cmd),
+            Self::Cluster(cluster) => cluster.req_packed_command(cmd),
+        }
+    }
+
+    fn req_packed_commands<'a>(
+        &'a mut self,
+        pipeline: &'a Pipeline,
+        offset: usize,
+        count: usize,
+    ) -> RedisFuture<'a, Vec<Value>> {
+        match self {
+            Self::Single(single) => single.req_packed_commands(pipeline, offset, count),
+            Self::Cluster(cluster) => cluster.req_packed_commands(pipeline, offset, count),
+        }
+    }
+
+    fn get_db(&self) -> i64 {
+        0
+    }
+}
 
 impl Connect for RedisRs {
     async fn connect(endpoint: &Endpoint) -> Result<Self> {
+        let url = endpoint.url.as_str();
+        if endpoint.is_cluster {
+            let cluster = ClusterClient::new([url])?.get_async_connection().await?;
+            return Ok(Self(Connection::Cluster(cluster)));
+        }
         // Its docs advise a longer queue than the default of 50 for many concurrent callers.
         let config =
             AsyncConnectionConfig::new().set_response_timeout(None).set_pipeline_buffer_size(4096);
-        let client = Client::open(endpoint.url.as_str())?;
-        Ok(Self(client.get_multiplexed_async_connection_with_config(&config).await?))
+        let client = match endpoint.ca.clone() {
+            Some(ca) => {
+                let mut certificates = TlsCertificates::new();
+                certificates.root_cert = Some(ca);
+                Client::build_with_tls(url, certificates)?
+            }
+            None => Client::open(url)?,
+        };
+        let single = client.get_multiplexed_async_connection_with_config(&config).await?;
+        Ok(Self(Connection::Single(single)))
     }
 }
 

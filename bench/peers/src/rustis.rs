@@ -1,9 +1,10 @@
-//! rustis on one multiplexed connection.
+//! rustis on one multiplexed connection to each server.
 
+use crate::tls;
 use anyhow::{Context, Result};
 use futures::StreamExt;
 use rustis::{
-    client::{BatchPreparedCommand, Client, IntoConfig, PubSubStream},
+    client::{BatchPreparedCommand, Client, IntoConfig, PubSubStream, TlsConfig},
     commands::{HashCommands, ListCommands, PubSubCommands, StringCommands},
     resp::BulkString,
 };
@@ -15,7 +16,11 @@ pub struct Rustis(Client);
 
 impl Connect for Rustis {
     async fn connect(endpoint: &Endpoint) -> Result<Self> {
-        let mut config = endpoint.url.as_str().into_config()?;
+        let scheme_end = if endpoint.is_cluster { "+cluster://" } else { "://" };
+        let mut config = endpoint.url.replacen("://", scheme_end, 1).into_config()?;
+        if let Some(ca) = &endpoint.ca {
+            config.tls_config = Some(TlsConfig::new(tls::trusting(ca)?.into()));
+        }
         // Over its byte budgets it fails commands and drops messages, rather than waiting.
         config.backpressure.max_queued_bytes = 0;
         config.backpressure.max_pubsub_bytes = 0;

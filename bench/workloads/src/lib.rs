@@ -15,7 +15,11 @@ use std::{sync::Arc, time::Duration};
 /// Where a client connects.
 #[derive(Clone)]
 pub struct Endpoint {
+    /// Without parameters. In a Cluster, that of one node.
     pub url: String,
+    /// The PEM text of the CA to trust, if the server speaks TLS.
+    pub ca: Option<Vec<u8>>,
+    pub is_cluster: bool,
 }
 
 /// A client. Each task works through its own clone.
