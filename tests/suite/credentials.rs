@@ -183,3 +183,20 @@ async fn a_new_user_must_prove_again_that_it_may_use_multi() {
     assert!(!fails(db.transaction(db.incr("n")).await, ErrorKind::Server).may_have_run());
     assert_eq!(db.get("n").await.unwrap(), Some(1));
 }
+
+#[tokio::test]
+async fn a_held_lock_and_its_queue_outlast_a_rotation() {
+    let (lab, vault, db) = start("lock_restart_delay=0s", || token("blue")).await;
+    let config: Config = lab.url("lock_restart_delay=0s").parse().unwrap();
+    let rival = Client::lazy(config.credentials(Arc::clone(&vault))).unwrap();
+    let guard = db.lock("job").acquire().await.unwrap();
+    let waiter = tokio::spawn(rival.lock("job").acquire());
+    let is_waiting = async || lab.calls("subscribe").await + lab.calls("ssubscribe").await > 0;
+    eventually("the rival waits", is_waiting).await;
+    vault.hand_out(|| token("green"));
+    retire_blue(&lab).await;
+    assert_eq!(guard.commit(db.incr("done")).await.unwrap(), 1);
+    assert!(!waiter.is_finished());
+    guard.release().await.unwrap();
+    soon(waiter).await.unwrap().unwrap().release().await.unwrap();
+}
