@@ -70,7 +70,7 @@ impl SentinelBuilder {
         Self { sentinel_password: Some(password.into()), ..self }
     }
 
-    /// The settings of the primary and its replicas.
+    /// The settings of the primary and its replicas. If they speak TLS, so do the sentinels.
     pub fn server(self, server: ServerBuilder) -> Self {
         Self { server, ..self }
     }
@@ -90,7 +90,8 @@ impl SentinelBuilder {
         until_replicated(&console(&primary, &self.password), self.replicas).await?;
 
         let file = self.file(&ip, &port);
-        let sentinels = (0..self.sentinels).map(|_| Server::builder().start_sentinel(&file));
+        let sentinels =
+            (0..self.sentinels).map(|_| self.server.same_transport().start_sentinel(&file));
         let sentinels = try_join_all(sentinels).await?;
         let consoles = sentinels.iter().map(|it| console(it, &self.sentinel_password)).collect();
         let servers = std::iter::once(primary).chain(replicas).collect();
@@ -148,7 +149,11 @@ impl Sentinel {
     /// The `redis+sentinel://` URL with every sentinel, without credentials.
     pub fn url(&self) -> String {
         let sentinels: Vec<_> = self.sentinels.iter().map(|it| it.addr().to_string()).collect();
-        format!("redis+sentinel://{}/{}", sentinels.join(","), Self::SERVICE)
+        let url = format!("+sentinel://{}/{}", sentinels.join(","), Self::SERVICE);
+        match self.sentinels.first().map(Server::url).unwrap_or_default().split_once('?') {
+            Some((_, certificates)) => format!("rediss{url}?{certificates}"),
+            None => format!("redis{url}"),
+        }
     }
 
     /// The primary and its replicas, in the order of their numbers.
@@ -205,7 +210,7 @@ impl Sentinel {
 }
 
 fn console(server: &Server, password: &Option<String>) -> Console {
-    let access = password.iter().fold(Config::new("localhost", 6379), Config::password);
+    let access = password.iter().fold(server.access(), Config::password);
     Console::new(server.addr(), &access)
 }
 

@@ -76,6 +76,15 @@ impl ServerBuilder {
             .arg("tls-cluster", "yes")
     }
 
+    /// The defaults, but over TLS if these settings are.
+    pub(super) fn same_transport(&self) -> Self {
+        #[cfg(feature = "testing-tls")]
+        if let Some(certificates) = &self.tls {
+            return Server::builder().tls(certificates);
+        }
+        Server::builder()
+    }
+
     /// Starts it as a sentinel, which insists on a file that it can rewrite.
     pub(super) async fn start_sentinel(self, file: &str) -> io::Result<Server> {
         let mut server = self.prepare()?;
@@ -148,6 +157,16 @@ impl Server {
             return certificates.url(self.addr());
         }
         format!("redis://{}", self.addr())
+    }
+
+    /// What a client needs to reach the server, but for a password.
+    pub(super) fn access(&self) -> crate::Config {
+        let config = crate::Config::new(self.addr().ip().to_string(), self.addr().port());
+        #[cfg(feature = "testing-tls")]
+        if let Some(certificates) = &self.tls {
+            return config.tls(certificates.client());
+        }
+        config
     }
 
     /// The server's process id, or `None` after [`stop`](Self::stop).

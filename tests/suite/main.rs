@@ -30,6 +30,8 @@ mod support;
 mod telemetry;
 #[cfg(feature = "testing-tls")]
 mod tls;
+#[cfg(feature = "testing-tls")]
+mod tls_deployments;
 mod transfers;
 #[cfg(unix)]
 mod unix;
