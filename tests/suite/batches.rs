@@ -292,3 +292,14 @@ async fn a_transaction_that_ran_outside_multi_says_so() {
     let error = db.transaction(db.incr("n")).await.unwrap_err();
     assert_eq!(error.may_have_run(), db.get("n").await.unwrap() == Some(2));
 }
+
+#[tokio::test]
+async fn a_server_that_is_out_of_memory_refuses_a_transaction_whole() {
+    let lab = Lab::start().await;
+    let db = lab.connect("").await;
+    lab.run("CONFIG SET maxmemory 1").await;
+    let error = fails(db.transaction((db.incr("a"), db.incr("b"))).await, ErrorKind::Server);
+    assert_eq!((error.code(), error.index(), error.may_have_run()), (Some("OOM"), Some(0), false));
+    lab.run("CONFIG SET maxmemory 0").await;
+    assert_eq!(db.transaction((db.incr("a"), db.incr("b"))).await.unwrap(), (1, 1));
+}

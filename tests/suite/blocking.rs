@@ -93,10 +93,10 @@ async fn a_blocked_command_does_not_stall_the_push_that_releases_it() {
 #[tokio::test]
 async fn the_deadline_adds_the_commands_own_wait() {
     let lab = Lab::start().await;
-    let db = Client::lazy(lab.url("timeout=500ms")).unwrap();
+    let db = Client::lazy(lab.url("timeout=1s")).unwrap();
     let pushes = async {
         lab.until_blocked(5).await;
-        sleep(ms(1_300)).await;
+        sleep(ms(1_500)).await;
         lab.admin.rpush("q", [7; 4]).await?;
         lab.admin.cmd::<()>("XADD").key("x").arg(("*", "f", "v")).await
     };

@@ -143,3 +143,16 @@ async fn a_subscription_loop_that_ends_with_the_client() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_critical_section() {
+    spawned(|db, scope| async move {
+        let guard = db.lock(scope.key("lock")).timeout(secs(30)).acquire().await?;
+        let fence = guard.run(async { guard.fence() }).await?;
+        guard.commit(db.set(scope.key("fence"), fence)).await?;
+        guard.release().await?;
+        assert_eq!(db.get(scope.key("fence")).await?, Some(fence));
+        Ok(())
+    })
+    .await;
+}

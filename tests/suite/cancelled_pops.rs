@@ -1,7 +1,7 @@
 //! A cancelled blocking pop loses nothing.
 
-use crate::support::{self, Lab, eventually, ms, secs, soon, with_settings};
-use redlatch::{Client, Cmd, Value, testing::Direction};
+use crate::support::{self, Lab, eventually, fails, ms, secs, soon, with_settings};
+use redlatch::{Client, Cmd, End, ErrorKind, Value, testing::Direction};
 use tokio::time::{sleep, timeout};
 
 /// Polls `call` until `moment` comes, and then drops it.
@@ -64,6 +64,8 @@ async fn an_element_goes_back_to_the_end_it_came_from() {
     let mut pops = vec![
         db.blpop::<String, i64>(["empty", "q"], None).ignore(),
         db.brpop::<String, i64>("q", secs(30)).ignore(),
+        db.lpop::<i64>("q").ignore(),
+        db.cmd::<Value>("RPOP").key("q").arg(2).ignore(),
         db.cmd::<Value>("BRPOP").key("q").arg(0).ignore(),
         db.pipeline((db.ping(), db.blpop::<String, i64>("q", None))).ignore(),
         db.pipeline([db.blpop::<String, i64>("q", None), db.blpop("q", None)]).ignore(),
@@ -180,6 +182,41 @@ async fn workers_that_keep_being_cancelled_get_every_job_exactly_once() {
     assert_eq!(jobs, (0..JOBS).collect::<Vec<_>>());
     soon(db.close()).await;
     assert_eq!(scope.connect("").await.llen(&queue).await.unwrap(), 0);
+}
+
+#[tokio::test]
+async fn a_cancelled_move_is_undone() {
+    let lab = Lab::start().await;
+    let db = lab.connect("").await;
+    db.pipeline((db.rpush("q", [1, 2]), db.rpush("busy", [1, 3]))).await.unwrap();
+    lab.relay.hold_replies_after("BLMOVE");
+    let moving = db.blmove::<i64>("q", "busy", End::Left, End::Right, None);
+    cancel_at(moving, until_list_is(&lab.admin, "busy", &[1, 3, 1])).await;
+    lab.relay.release();
+    until_list_is(&lab.admin, "q", &[1, 2]).await;
+    assert_eq!(db.lrange::<i64>("busy", 0, -1).await.unwrap(), [1, 3]);
+}
+
+#[tokio::test]
+async fn an_element_whose_reply_comes_after_the_deadline_is_put_back() {
+    let lab = Lab::start().await;
+    let db = lab.connect("timeout=30s").await;
+    db.dedicated().rpush("q", [1, 2]).await.unwrap();
+    lab.relay.hold_replies_after("BLPOP");
+    fails(db.with_timeout(ms(500)).blpop::<String, i64>("q", ms(10)).await, ErrorKind::Timeout);
+    until_list_is(&lab.admin, "q", &[2]).await;
+    lab.relay.release();
+    until_list_is(&lab.admin, "q", &[1, 2]).await;
+}
+
+#[tokio::test]
+async fn a_worker_that_pops_again_at_once_still_gets_the_elements_in_order() {
+    let lab = Lab::start().await;
+    let db = lab.connect("").await;
+    db.rpush("q", [1, 2]).await.unwrap();
+    let pop = || db.blpop::<String, i64>("q", None);
+    cancel_behind_the_server(&lab, pop().ignore(), "q").await;
+    assert_eq!([pop().await.unwrap().unwrap().1, pop().await.unwrap().unwrap().1], [1, 2]);
 }
 
 #[tokio::test]

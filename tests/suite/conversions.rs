@@ -279,3 +279,24 @@ async fn an_error_line_that_is_not_text_is_still_an_error() {
     assert_eq!(fails(read.await, ErrorKind::Server).code(), Some("NOGROUP"));
     db.ping().await.unwrap();
 }
+
+/// `IS_ARGS` is the inherent constant where `T: Args`, and the trait's otherwise.
+struct Probe<T>(T);
+trait NotArgs {
+    const IS_ARGS: bool = false;
+}
+impl<T> NotArgs for Probe<T> {}
+impl<T: redlatch::Args> Probe<T> {
+    const IS_ARGS: bool = true;
+}
+
+#[test]
+fn an_option_cannot_vanish_and_a_byte_cannot_pass_for_a_number() {
+    let accepted = [
+        Probe::<(&str, &str)>::IS_ARGS,
+        Probe::<(&str, Option<&str>)>::IS_ARGS,
+        Probe::<Option<&str>>::IS_ARGS,
+        Probe::<u8>::IS_ARGS,
+    ];
+    assert_eq!(accepted, [true, false, false, false]);
+}

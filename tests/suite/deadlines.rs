@@ -148,3 +148,17 @@ async fn a_slow_transfer_is_not_mistaken_for_a_dead_socket() {
     assert_eq!(behind.unwrap(), 1);
     assert_eq!(lab.relay.total_links(), links);
 }
+
+#[tokio::test]
+async fn a_burst_of_timeouts_does_not_cost_a_live_socket() {
+    let lab = Lab::start().await;
+    let db = lab.connect(PATIENT).await;
+    lab.relay.hold(Direction::Replies);
+    let hasty = db.with_timeout(ms(20));
+    for result in futures::future::join_all((0..100).map(|n| hasty.echo::<u32>(n))).await {
+        fails(result, ErrorKind::Timeout);
+    }
+    lab.relay.release();
+    assert_eq!(db.echo::<String>("after").await.unwrap(), "after");
+    assert_eq!(lab.relay.total_links(), 1);
+}

@@ -11,6 +11,7 @@ mod connecting;
 mod conversions;
 mod credentials;
 mod deadlines;
+mod demotion;
 mod fixtures;
 mod lifecycle;
 mod lock;

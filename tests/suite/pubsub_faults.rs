@@ -184,6 +184,29 @@ async fn a_message_past_the_reply_limit_leaves_a_gap() {
 }
 
 #[tokio::test]
+async fn a_revoked_channel_does_not_hold_back_the_gap_and_returns_with_its_permission() {
+    for revoked in ["a", "b"] {
+        let kept = if revoked == "a" { "b" } else { "a" };
+        let lab = Lab::start().await;
+        lab.run("ACL SETUSER app on >word +@all allchannels").await;
+        let db = lab.connect("username=app&password=word").await;
+        let mut stream = db.subscribe(["a", "b"]).await.unwrap();
+        lab.relay.refuse(true);
+        lab.relay.cut();
+        lab.run(&format!("ACL SETUSER app resetchannels &{kept}")).await;
+        lab.relay.refuse(false);
+        next_gap(&mut stream).await;
+        assert_eq!(lab.admin.publish(kept, "kept").await.unwrap(), 1);
+        assert_eq!(next_text(&mut stream).await, "kept");
+
+        lab.run("ACL SETUSER app allchannels").await;
+        next_gap(&mut stream).await;
+        lab.admin.publish(revoked, "back").await.unwrap();
+        assert_eq!(next_text(&mut stream).await, "back");
+    }
+}
+
+#[tokio::test]
 async fn subscriptions_that_cannot_be_restored_report_a_gap_and_keep_trying() {
     let lab = Lab::start().await;
     lab.run("ACL SETUSER reader on >word +@all allchannels").await;

@@ -81,6 +81,7 @@ async fn racing_withdrawals_never_overdraw() {
 enum Guard {
     Watch,
     Script,
+    Lock,
 }
 
 static TAKE_ONE: Script = Script::new(
@@ -98,6 +99,15 @@ async fn buy(db: Client, stock: String, guard: Guard) -> Result<bool> {
             Ok(db.check_and_set(db.get(&stock), take_one).await?.is_some())
         }
         Guard::Script => db.eval(&TAKE_ONE, &stock, ()).await,
+        Guard::Lock => {
+            let held = db.lock(format!("{stock}:lock")).acquire().await?;
+            let left = db.get::<i64>(&stock).await?.unwrap_or(0);
+            if left > 0 {
+                db.set(&stock, left - 1).await?;
+            }
+            held.release().await?;
+            Ok(left > 0)
+        }
     }
 }
 
@@ -124,14 +134,14 @@ async fn assert_sells_out_exactly(
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn a_flash_sale_sells_every_unit_once() {
     let (_, scope) = support::client().await;
-    for guard in [Guard::Watch, Guard::Script] {
+    for guard in [Guard::Watch, Guard::Script, Guard::Lock] {
         assert_sells_out_exactly(&scope.url(""), &scope.key("stock"), guard, 4, 400).await;
     }
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn thousands_of_buyers_do_not_exhaust_a_server_with_a_hundred_connections() {
-    for guard in [Guard::Watch, Guard::Script] {
+    for guard in [Guard::Watch, Guard::Script, Guard::Lock] {
         let server = Server::builder().arg("maxclients", 100).start().await.unwrap();
         // Eight full pools would be 128 connections.
         assert_sells_out_exactly(&with_settings(&server.url(), ""), "stock", guard, 8, 2_000).await;

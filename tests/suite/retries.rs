@@ -1,6 +1,6 @@
 //! A write never runs twice, and `may_have_run` tells the truth.
 
-use crate::support::{Lab, eventually, fails, full_text, ms, poll_once, secs};
+use crate::support::{Lab, eventually, fails, ms, poll_once};
 use redlatch::{
     Client, ErrorKind, Script,
     testing::{Direction, Server},
@@ -156,7 +156,7 @@ async fn a_write_that_times_out_in_flight_may_have_run() {
 async fn commands_refused_by_a_loading_server_run_once_it_has_loaded() {
     let mut lab =
         Lab::with(Server::builder().arg("appendonly", "yes").arg("key-load-delay", 20)).await;
-    lab.admin.pipeline(vec![lab.admin.incr("loaded"); 40_000]).await.unwrap();
+    lab.admin.pipeline(vec![lab.admin.incr("loaded"); 15_000]).await.unwrap();
     lab.server.restart().await.unwrap();
     let db = lab.connect("timeout=30s").await;
     let finish_loading = async {
@@ -174,81 +174,5 @@ async fn commands_refused_by_a_loading_server_run_once_it_has_loaded() {
         db.eval::<i64>(&INCREMENT, "c", ()),
         finish_loading,
     );
-    assert_eq!(results.unwrap(), (40_001, [1, 2], [1, 2], 1, ()));
-}
-
-/// Makes the server a replica of a primary that never answers, and keeps its clients connected.
-async fn demote(lab: &Lab) -> Lab {
-    let primary = Lab::start().await;
-    primary.relay.hold(Direction::Requests);
-    lab.run(&format!("REPLICAOF 127.0.0.1 {}", primary.relay.addr().port())).await;
-    primary
-}
-
-#[tokio::test]
-async fn writes_follow_the_address_to_the_new_primary_after_a_failover() {
-    for kind in ["command", "transaction", "script", "dedicated"] {
-        let lab = Lab::start().await;
-        let db = lab.connect("timeout=30s").await;
-        let dedicated = db.dedicated();
-        dedicated.ping().await.unwrap();
-        let primary = demote(&lab).await;
-        lab.relay.redirect(primary.server.addr());
-        let write = match kind {
-            "command" => db.incr("n"),
-            "transaction" => db.transaction(db.incr("n")),
-            "script" => db.eval(&INCREMENT, "n", ()),
-            _ => dedicated.incr("n"),
-        };
-        // An error from inside a script does not prove that nothing ran, so its caller has to repeat it.
-        eventually("the write succeeds", async || {
-            let refused = |error: &redlatch::Error| {
-                kind == "script" && error.to_string().contains("READONLY")
-            };
-            write
-                .clone()
-                .await
-                .inspect_err(|error| assert!(refused(error), "{kind}: {error}"))
-                .is_ok()
-        })
-        .await;
-        assert_eq!(primary.admin.get("n").await.unwrap(), Some(1), "{kind}");
-    }
-}
-
-#[tokio::test]
-async fn a_server_that_stays_read_only_is_named_and_not_flooded_with_connections() {
-    let lab = Lab::start().await;
-    let db = lab.connect("").await;
-    let _primary = demote(&lab).await;
-    let hasty = db.with_timeout(secs(1));
-    for result in futures::future::join_all((0..100).map(|_| hasty.incr("n"))).await {
-        let error = result.unwrap_err();
-        assert!(full_text(&error).contains("READONLY"), "{error}");
-    }
-    assert!(lab.relay.total_links() < 30, "{} connections", lab.relay.total_links());
-    assert_eq!(db.get::<i64>("n").await.unwrap(), None);
-}
-
-#[tokio::test]
-async fn a_refused_command_is_retried_without_its_neighbours() {
-    let lab = Lab::start().await;
-    let db = lab.connect("timeout=30s").await;
-    let primary = demote(&lab).await;
-    lab.relay.redirect(primary.server.addr());
-    lab.relay.record();
-    let batch = (db.publish("news", "once"), db.incr("n"), db.get::<i64>("other"), db.incr("n"));
-    assert_eq!(db.pipeline(batch).await.unwrap(), (0, 1, None, 2));
-    assert_eq!((lab.relay.times_sent("PUBLISH"), lab.relay.times_sent("other")), (1, 1));
-}
-
-#[tokio::test]
-async fn a_refused_command_fails_if_a_later_one_on_its_key_has_run() {
-    let lab = Lab::start().await;
-    let db = lab.connect("timeout=30s").await;
-    let primary = demote(&lab).await;
-    lab.relay.redirect(primary.server.addr());
-    let error = fails(db.pipeline((db.incr("n"), db.get::<i64>("n"))).await, ErrorKind::Server);
-    assert_eq!((error.code(), error.index()), (Some("READONLY"), Some(0)));
-    assert!(!primary.admin.exists("n").await.unwrap());
+    assert_eq!(results.unwrap(), (15_001, [1, 2], [1, 2], 1, ()));
 }

@@ -175,3 +175,17 @@ async fn a_batch_of_more_scripts_than_the_server_caches_runs_whole() {
         scripts.iter().chain(&scripts).map(|script| db.eval::<i64>(script, (), ())).collect();
     assert_eq!(db.transaction(calls).await.unwrap(), (0..600).chain(0..600).collect::<Vec<_>>());
 }
+
+#[tokio::test]
+async fn a_script_call_is_not_sent_again_behind_a_caller_who_has_gone() {
+    let lab = Lab::start().await;
+    let db = lab.connect("").await;
+    lab.relay.hold_replies_after("EVALSHA");
+    tokio::select! {
+        result = db.eval::<i64>(&INCREMENT, "n", ()) => panic!("{result:?}"),
+        () = eventually("the digest is refused", async || lab.calls("evalsha").await == 1) => {}
+    }
+    lab.relay.release();
+    db.ping().await.unwrap();
+    assert!(!db.exists("n").await.unwrap());
+}

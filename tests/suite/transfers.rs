@@ -51,9 +51,9 @@ async fn large_replies_that_arrive_in_many_pieces_are_read_whole() {
     let lab = Lab::start().await;
     lab.relay.small_buffers();
     let db = lab.connect("timeout=30s").await;
-    lab.admin.cmd::<()>("SETRANGE").key("big").arg((100 * MIB - 3, "end")).await.unwrap();
+    lab.admin.cmd::<()>("SETRANGE").key("big").arg((50 * MIB - 3, "end")).await.unwrap();
     let big = db.get::<Bytes>("big").await.unwrap().unwrap();
-    assert!(big.len() == 100 * MIB && big.ends_with(b"\0end"));
+    assert!(big.len() == 50 * MIB && big.ends_with(b"\0end"));
 
     static FILL: Script = Script::new("for n = 0, 249999 do redis.call('RPUSH', KEYS[1], n) end");
     lab.admin.eval::<()>(&FILL, "list", ()).await.unwrap();

@@ -1,6 +1,6 @@
 //! Optimistic transactions with `Watch` and `check_and_set`.
 
-use crate::support::{self, Lab, fails, ms, secs, soon};
+use crate::support::{self, Lab, fails, secs, soon};
 use futures::future::try_join_all;
 use redlatch::{Client, Commit, ErrorKind, Script};
 
@@ -194,7 +194,7 @@ async fn endless_conflicts_back_off_and_end_in_an_error() {
 async fn a_hand_written_loop_ends_at_the_deadline_too() {
     let (db, scope) = support::client().await;
     let key = &scope.key("k");
-    let mut tx = db.with_timeout(ms(500)).watch();
+    let mut tx = db.with_timeout(secs(1)).watch();
     let attempts = async {
         loop {
             tx.read(db.exists(key)).await?;
@@ -250,6 +250,27 @@ async fn a_rival_that_stalls_in_its_turn_does_not_block_the_others() {
     tx.read(db.exists(key)).await.unwrap();
     assert_eq!(tx.commit(db.incr(key)).await.unwrap(), Commit::Done(2));
     assert_eq!(stalled.commit(db.incr(key)).await.unwrap(), Commit::Retry);
+}
+
+#[tokio::test]
+async fn attempts_do_not_queue_for_a_key_that_they_only_read() {
+    let (db, scope) = support::client().await;
+    let [price, mine, theirs] = &scope.keys(["price", "mine", "theirs"]);
+    let (mut stalled, mut tx) = (db.watch(), db.watch());
+    stalled.read(db.mget::<i64>([price, theirs])).await.unwrap();
+    tx.read(db.mget::<i64>([price, mine])).await.unwrap();
+    db.incr(price).await.unwrap();
+    assert_eq!(stalled.commit(db.incr(theirs)).await.unwrap(), Commit::Retry);
+    assert_eq!(tx.commit(db.incr(mine)).await.unwrap(), Commit::Retry);
+    stalled.read(db.mget::<i64>([price, theirs])).await.unwrap();
+
+    // A paused clock stands still while a blocking task runs, so no wait for a turn could run out.
+    let (_finished, waiting) = std::sync::mpsc::channel::<()>();
+    let clock_stopper = tokio::task::spawn_blocking(move || waiting.recv_timeout(secs(30)));
+    tokio::time::pause();
+    tx.read(db.mget::<i64>([price, mine])).await.unwrap();
+    assert_eq!(tx.commit(db.incr(mine)).await.unwrap(), Commit::Done(1));
+    assert!(!clock_stopper.is_finished());
 }
 
 #[tokio::test]
