@@ -254,6 +254,11 @@ impl Session {
             self.retire_at = Some(self.retire_at.map_or(earliest, |at| at.min(earliest)));
             self.why_retired = "the server answered READONLY";
         }
+        // The server closes the socket behind this error, and would take the next request with it.
+        if answer.has_errors && frames(&answer.frames).any(|f| f.starts_with(b"-UNBLOCKED force "))
+        {
+            (self.retire_at, self.why_retired) = (Some(now), "the server became a replica");
+        }
         if is_probe {
             return self.judge_probe(&answer, queue, now);
         }

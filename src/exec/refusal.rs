@@ -31,9 +31,11 @@ const NOT_NOW: &[(&str, &[&str])] = &[
     ("CLUSTERDOWN ", &["The cluster is down", "Hash slot not served"]),
     ("READONLY ", &["You can't write against", "Can't run script with write flag"]),
     ("MASTERDOWN ", &["Link with"]),
-    ("UNBLOCKED force unblock from blocking operation", &[""]),
     ("ERR max number of clients", &[""]),
 ];
+
+/// Ends a blocking command when its server becomes a replica.
+const DEMOTED: &str = "UNBLOCKED force unblock";
 
 impl<'a> Refusal<'a> {
     /// `flags` are those of the command that the error answers.
@@ -48,6 +50,11 @@ impl<'a> Refusal<'a> {
         let is_script = flags.contains(Flags::SCRIPT);
         if is_script && was_raised_in_script(line) {
             return None;
+        }
+        // A read from `$` or a WAIT that was interrupted cannot be taken up elsewhere.
+        if line.starts_with(DEMOTED) {
+            let resumable = !flags.intersects(Flags::SCRIPT | Flags::ONCE | Flags::WAITS);
+            return resumable.then_some(Self::NotNow);
         }
         let not_now = NOT_NOW.iter().any(|(code, wordings)| {
             line.strip_prefix(code)

@@ -107,3 +107,16 @@ async fn a_blocked_pop_moves_to_the_new_primary() {
     let (popped, _) = soon(async { tokio::join!(db.blpop("q", None), fail_over) }).await;
     assert_eq!(popped.unwrap(), Some(("q".to_owned(), 7)));
 }
+
+#[tokio::test]
+async fn a_blocked_read_of_new_entries_fails_rather_than_skip_some() {
+    let lab = Lab::start().await;
+    let db = lab.connect("").await;
+    let fail_over = async {
+        lab.until_blocked(1).await;
+        demote(&lab).await
+    };
+    let read = db.cmd::<redlatch::Value>("XREAD BLOCK 0 STREAMS").key("x").arg("$");
+    let (read, _) = soon(async { tokio::join!(read, fail_over) }).await;
+    assert_eq!(fails(read, ErrorKind::Server).code(), Some("UNBLOCKED"));
+}
