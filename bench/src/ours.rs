@@ -3,17 +3,20 @@
 use anyhow::{Context, Result, bail};
 use bytes::Bytes;
 use futures::StreamExt;
-use redlatch::{Client, Config, Event, LockGuard, Subscription, Tls};
+use redlatch::{Client, Config, Event, LockGuard, Reserve, Subscription, Tls};
 use std::{collections::HashMap, time::Duration};
 use workloads::{
     Connect, Contender, Endpoint,
     commands::{self, Commands},
     lock::{self, Locker},
+    stock::{self, Seller},
     subscriber::{self, Subscriber},
     watch::{self, Optimistic},
 };
 
 pub const NAME: &str = "redlatch";
+/// On a stock with a tenth of the orders.
+pub const WITH_A_TENTH: &str = "redlatch-tenth";
 
 pub fn contenders() -> Vec<Contender> {
     vec![
@@ -21,6 +24,8 @@ pub fn contenders() -> Vec<Contender> {
         subscriber::contender::<Messages>(NAME),
         lock::contender::<Redlatch>(NAME),
         watch::contender::<Redlatch>(NAME),
+        stock::contender::<Redlatch, 1>(NAME),
+        stock::contender::<Redlatch, 10>(WITH_A_TENTH),
     ]
 }
 
@@ -112,5 +117,19 @@ impl Optimistic for Redlatch {
         };
         db.check_and_set(keys.map(|key| db.get(key)), write).await?;
         Ok(())
+    }
+}
+
+impl Seller for Redlatch {
+    async fn open(&mut self, units: u64) -> Result<()> {
+        self.0.stock("stock").add("delivery", units).await?;
+        Ok(())
+    }
+
+    async fn reserve(&mut self, order: &str, customer: &str, hold: Duration) -> Result<u64> {
+        match self.0.stock("stock").reserve(order, customer, 1, hold).await? {
+            Reserve::Held { left, .. } => Ok(left),
+            other => bail!("{other:?}"),
+        }
     }
 }

@@ -46,6 +46,7 @@ pub fn all() -> Vec<Row> {
     let watch = |name, kind, clients, tasks, targets| {
         row(name, Workload::Watch(kind), (clients, tasks, 0), POOL, targets)
     };
+    let stock = |name, shape, peers, targets| row(name, Workload::Stock, shape, peers, targets);
 
     let mut rows = vec![
         plain("get-1024", Get, 1024, 64, &[Times(Cpu, 2.0), Times(Throughput, 1.6)]),
@@ -73,7 +74,10 @@ pub fn all() -> Vec<Row> {
         watch("watch-4x16", HotKey, 4, 16, &[Times(Throughput, 5.0), Times(P99, 10.0)]),
         watch("watch-1x1", HotKey, 1, 1, &[Times(Throughput, 1.4)]),
         watch("watch-own-key", OwnKey, 3, 20, &[Times(Throughput, 1.0)]),
+        stock("stock-4x256", (4, 256, 0), &["redis-rs"], &[Times(Throughput, 2.0)]),
+        stock("stock-1x1", (1, 1, 0), &["redis-rs"], &[]),
     ];
+    rows.push(stock("stock-1m", (4, 256, 1_000_000), &[ours::WITH_A_TENTH], &[Times(Throughput, 0.8)]));
     rows.extend(contended.clone());
     rows.extend(contended.map(|row| row.on(Deployment::Delayed)));
     let ahead = &[Times(Cpu, 1.0), Times(Throughput, 1.0)];
@@ -127,6 +131,8 @@ impl Row {
         let few = (rounds / 2).max(1);
         match self.workload {
             Workload::Commands(Lrange) if self.shape.size >= 1_000_000 => (few, timed),
+            // A long round would add more orders than the stock began with.
+            Workload::Stock if self.shape.size > 0 => (few, timed),
             _ if self.is_contended() => (few, 5 * timed),
             _ => (rounds, timed),
         }
@@ -141,6 +147,8 @@ impl Row {
             Workload::Commands(Lrange) => format!("LRANGE of {size} items"),
             Workload::Commands(Hgetall) => format!("HGETALL of {size} fields"),
             Workload::Subscriber => format!("Receiving messages of {size} bytes"),
+            Workload::Stock if size > 0 => format!("Reserving from a stock of {size} orders"),
+            Workload::Stock => "Reserving from a stock".into(),
             Workload::Lock => "Lock around GET and SET".into(),
             Workload::Watch(HotKey) => "WATCH on one key".into(),
             Workload::Watch(OwnKey) => "WATCH on a key per task and a shared one".into(),

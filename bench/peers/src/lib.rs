@@ -8,7 +8,7 @@ mod rslock;
 mod rustis;
 mod tls;
 
-use workloads::{Contender, commands, lock, subscriber, watch};
+use workloads::{Contender, commands, lock, stock, subscriber, watch};
 
 pub fn contenders() -> Vec<Contender> {
     vec![
@@ -20,6 +20,7 @@ pub fn contenders() -> Vec<Contender> {
         subscriber::contender::<fred::Messages>("fred"),
         subscriber::contender::<rustis::Messages>("rustis"),
         watch::contender::<deadpool::Deadpool>("deadpool-redis"),
+        stock::contender::<redis_rs::RedisRs, 1>("redis-rs"),
         // Its default pause between tries gives the most sections, a short one the shortest waits.
         lock::contender::<rslock::Rslock<200>>("rslock"),
         lock::contender::<rslock::Rslock<10>>("rslock-10ms"),

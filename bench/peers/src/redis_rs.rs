@@ -9,8 +9,8 @@ use redis::{
     cluster::ClusterClient,
     cluster_async::ClusterConnection,
 };
-use std::collections::HashMap;
-use workloads::{Connect, Endpoint, commands::Commands, subscriber::Subscriber};
+use std::{collections::HashMap, sync::OnceLock, time::Duration};
+use workloads::{Connect, Endpoint, commands::Commands, stock::Seller, subscriber::Subscriber};
 
 #[derive(Clone)]
 pub struct RedisRs(Connection);
@@ -96,6 +96,26 @@ impl Commands for RedisRs {
 
     async fn hgetall(&mut self, key: &str) -> Result<HashMap<String, String>> {
         Ok(self.0.hgetall(key).await?)
+    }
+}
+
+const STOCK_KEYS: [&str; 2] = ["{stock}", "{stock}:holds"];
+static RESERVE_DIGEST: OnceLock<String> = OnceLock::new();
+
+/// One script call a buyer.
+impl Seller for RedisRs {
+    async fn open(&mut self, units: u64) -> Result<()> {
+        let mut load = redis::cmd("SCRIPT");
+        load.arg("LOAD").arg(include_str!("reserve.lua"));
+        _ = RESERVE_DIGEST.set(load.query_async(&mut self.0).await?);
+        Ok(self.0.hset(STOCK_KEYS[0], "available", units).await?)
+    }
+
+    async fn reserve(&mut self, order: &str, customer: &str, hold: Duration) -> Result<u64> {
+        let mut call = redis::cmd("EVALSHA");
+        call.arg(RESERVE_DIGEST.get().context("the stock is not open")?).arg(2).arg(&STOCK_KEYS);
+        call.arg(format!("o:{order}")).arg(format!("c:{customer}"));
+        Ok(call.arg(1).arg(hold.as_millis() as u64).query_async(&mut self.0).await?)
     }
 }
 

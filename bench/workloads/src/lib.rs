@@ -4,6 +4,7 @@
 pub mod commands;
 pub mod lock;
 mod meter;
+pub mod stock;
 pub mod subscriber;
 pub mod watch;
 
@@ -33,6 +34,7 @@ pub enum Workload {
     Subscriber,
     Lock,
     Watch(watch::Kind),
+    Stock,
 }
 
 /// How much of a workload runs at once.
@@ -41,7 +43,7 @@ pub struct Shape {
     pub clients: usize,
     /// Tasks on each client.
     pub tasks: usize,
-    /// Bytes in a value, or items in a pipeline, list or hash.
+    /// Bytes in a value, items in a pipeline, list or hash, or orders in a stock at the start.
     pub size: usize,
 }
 
@@ -98,6 +100,7 @@ impl Workload {
         match self {
             Self::Commands(kind) => commands::fixture(kind, shape),
             Self::Subscriber => subscriber::fixture(shape),
+            Self::Stock => stock::fixture(),
             Self::Lock => lock::fixture(),
             Self::Watch(kind) => watch::fixture(kind, shape),
         }
