@@ -120,7 +120,7 @@ fn field(prefix: &str, id: &impl Arg) -> Result<Word> {
     Ok(field)
 }
 
-/// One run of the script. `seen` is what the last run said with [`Ran::Nothing`].
+/// One run of the script. `seen` is what an earlier run said with [`Ran::Nothing`].
 pub(super) fn command<'a>(
     keys: &[Bytes; 2],
     ops: impl Iterator<Item = &'a Op> + Clone,

@@ -7,12 +7,13 @@
 -- Every number stays below 2^53, where Lua's are exact. Changes gather in `fields` and are written at
 -- the end, so a run that fails leaves the stock as it was.
 
-local ledger, holds = KEYS[1], KEYS[2]
+local ledger, holds, ARGV = KEYS[1], KEYS[2], ARGV
 local calls = #ARGV / 3
 local MOST_UNITS, MOST_SWEPT = 2 ^ 53 - 1, 1000
 
+-- `..` would round to 14 digits. '%d' is the faster, but has only 32 bits on some servers.
 local function digits(number)
-  return string.format('%.0f', number)
+  return string.format(number < 2 ^ 31 and '%d' or '%.0f', number)
 end
 
 -- This write changes nothing. It finds out whether the server takes writes, and has room for them.
@@ -20,11 +21,12 @@ local probe = redis.pcall('ZADD', holds, 'XX', 0, '')
 local refusal = type(probe) == 'table' and probe.err
 local full = refusal and string.find(refusal, 'OOM ', 1, true) and { 'full' }
 
-local head = redis.call('HMGET', ledger, 'format', 'created', 'delivered', 'available', 'confirmed', 'groups')
+local head = redis.call('HMGET', ledger, 'format', 'created', 'delivered', 'available', 'confirmed', 'groups',
+  unpack(ARGV, 1, 2 * calls))
 if head[1] and head[1] ~= '1' then return { { 'format', head[1] } } end
 if refusal and not full then return probe end
 -- A full server lets a script go on once it has deleted, so orders can still be settled there.
-redis.call('HDEL', ledger, '')
+if full then redis.call('HDEL', ledger, '') end
 
 local time = redis.call('TIME')
 local now = time[1] * 1000000 + time[2]
@@ -47,12 +49,9 @@ if ARGV[3] == 'clear' and head[2] then
   end
 end
 
-local fields, writes, written = {}, {}, 0
-
-local function read(names, first, last)
-  local values = redis.call('HMGET', ledger, unpack(names, first, last))
-  for index = first, last do fields[names[index]] = values[index - first + 1] end
-end
+-- `writes` is the arguments of one HSET. It is never empty, so WAIT always has a write to speak of.
+local fields, writes, written = {}, { 'available', '' }, 2
+for index = 1, 2 * calls do fields[ARGV[index]] = head[6 + index] end
 
 local function get(name)
   if fields[name] == nil then fields[name] = redis.call('HGET', ledger, name) end
@@ -168,20 +167,19 @@ function kinds.clear()
   return function() return 0 end
 end
 
-local due = redis.call('ZRANGEBYSCORE', holds, '-inf', digits(now), 'LIMIT', 0, MOST_SWEPT)
-if #due > 0 then read(due, 1, #due) end
-local ended = {}
-for index, name in ipairs(due) do
-  available = available + string.match(fields[name] or '0', '%d+$')
-  fields[name], ended[index] = false, name
+local ended = redis.call('ZRANGEBYSCORE', holds, '-inf', digits(now), 'LIMIT', 0, MOST_SWEPT)
+if #ended > 0 then
+  for index, group in ipairs(redis.call('HMGET', ledger, unpack(ended))) do
+    available = available + string.match(group or ' 0', ' (%d+)')
+    fields[ended[index]] = false
+  end
 end
 
 -- While overdue units may be missing from `available`, any answer could be wrong.
 local answers = ''
-if #due < MOST_SWEPT then
+if #ended < MOST_SWEPT then
   answers = {}
-  read(ARGV, 1, 2 * calls)
-  local runners, ARGV = {}, ARGV
+  local runners = {}
   for call = 1, calls do
     local terms = ARGV[2 * calls + call]
     local run = runners[terms]
@@ -217,9 +215,11 @@ end
 if delivered ~= tonumber(head[3]) then set('delivered', digits(delivered)) end
 if confirmed ~= tonumber(head[5]) then set('confirmed', digits(confirmed)) end
 if last_group ~= tonumber(head[6]) then set('groups', digits(last_group)) end
-set('available', digits(available))
+writes[2] = digits(available)
 
--- ZADD and HDEL are known to be allowed, and a member of `holds` with no field does no harm.
+-- An ACL may refuse any command, so HDEL is tried before HSET depends on it. A member of `holds`
+-- that has no field does no harm.
+if #ended > 0 then redis.call('HDEL', ledger, '') end
 if #expiries > 0 then redis.call('ZADD', holds, unpack(expiries)) end
 redis.call('HSET', ledger, unpack(writes))
 if #ended > 0 then

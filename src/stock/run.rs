@@ -71,7 +71,8 @@ impl Runner {
             };
             *self.setback.0.lock() = None;
             match answer.parse() {
-                Ok(Ran::Nothing { seen: now_seen }) => seen = now_seen,
+                Ok(Ran::Nothing { seen: first }) if seen.is_empty() => seen = first,
+                Ok(Ran::Nothing { .. }) => {}
                 Ok(Ran::All(outcomes)) if outcomes.len() == calls.len() => {
                     calls.into_iter().zip(outcomes).for_each(|(call, its)| call.answer(its));
                     return;

@@ -1,9 +1,9 @@
 //! Concurrent calls share runs of the script, and no run is long.
 
-use super::{HOUR, counts, hold, keys, shift_expiries, stocked};
+use super::{HOUR, counts, hold, shift_expiries, stocked, store_overdue_holds};
 use crate::support::{self, Lab, eventually, fails, ms, poll_once, secs, soon};
 use futures::future::join_all;
-use redlatch::{Client, Confirm, ErrorKind, Reserve, Script, testing::Direction};
+use redlatch::{Confirm, ErrorKind, Reserve, testing::Direction};
 
 async fn runs(lab: &Lab) -> u64 {
     lab.calls("evalsha").await + lab.calls("eval").await
@@ -78,22 +78,6 @@ async fn a_crowd_on_several_clients_buys_exactly_the_stock() {
     served.dedup();
     assert_eq!(served.len(), 500);
     assert_eq!(counts(&stock).await, [0, 0, 500]);
-}
-
-/// Stores what lone callers leave behind: a group for every order, all long overdue.
-async fn store_overdue_holds(db: &Client, name: &str, holds: u64) {
-    static STORE: Script = Script::new(
-        "for n = ARGV[1] + 1, ARGV[1] + 10000 do
-           local group, order, customer = 'g:' .. n, 'o:' .. n, 'c:' .. n
-           redis.call('HSET', KEYS[1], group, n .. ' 1', order, group .. ' 1 ' .. customer, customer, order)
-           redis.call('ZADD', KEYS[2], n, group)
-         end",
-    );
-    stocked(db, name, holds).await;
-    for first in (0..holds).step_by(10_000) {
-        db.eval::<()>(&STORE, keys(name), first).await.unwrap();
-    }
-    db.hset(&keys(name)[0], (("available", 0), ("groups", holds))).await.unwrap();
 }
 
 #[tokio::test]

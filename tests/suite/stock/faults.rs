@@ -1,6 +1,6 @@
 //! Lost replies, outages, and servers that are full, restricted or may evict.
 
-use super::{HOUR, counts, hold, stocked};
+use super::{HOUR, counts, hold, stocked, store_overdue_holds};
 use crate::support::{Lab, eventually, fails, full_text, ms, poll_once, soon};
 use redlatch::{Client, Confirm, ErrorKind, Reserve, testing::Server};
 
@@ -33,10 +33,10 @@ async fn a_repeated_clear_spares_the_sale_that_has_opened_since() {
     let clear = poll_once(stock.clear()).await;
     let direct = lab.admin.stock("{s}");
     eventually("the stock is gone", async || direct.available().await.unwrap() == 0).await;
-    assert_eq!(direct.add("next", 7).await.unwrap(), 7);
+    store_overdue_holds(&lab.admin, "{s}", 10_000).await;
     lab.relay.cut();
     soon(clear).await.unwrap();
-    assert_eq!(stock.available().await.unwrap(), 7);
+    assert_eq!(stock.available().await.unwrap(), 10_000);
 }
 
 #[tokio::test]

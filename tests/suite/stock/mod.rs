@@ -50,3 +50,19 @@ async fn shift_expiries(db: &Client, name: &str, hours: i64) {
     );
     db.eval::<()>(&SHIFT, keys(name), hours).await.unwrap();
 }
+
+/// Stores what lone callers leave behind: a group for every order, all long overdue.
+async fn store_overdue_holds(db: &Client, name: &str, holds: u64) {
+    static STORE: Script = Script::new(
+        "for n = ARGV[1] + 1, ARGV[1] + 10000 do
+           local group, order, customer = 'g:' .. n, 'o:' .. n, 'c:' .. n
+           redis.call('HSET', KEYS[1], group, n .. ' 1', order, group .. ' 1 ' .. customer, customer, order)
+           redis.call('ZADD', KEYS[2], n, group)
+         end",
+    );
+    stocked(db, name, holds).await;
+    for first in (0..holds).step_by(10_000) {
+        db.eval::<()>(&STORE, keys(name), first).await.unwrap();
+    }
+    db.hset(&keys(name)[0], (("available", 0), ("groups", holds))).await.unwrap();
+}
