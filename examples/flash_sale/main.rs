@@ -62,10 +62,10 @@ struct Rush {
 
 async fn rush(shops: Vec<Shop>) -> Result<Rush> {
     let start = Instant::now();
-    let buyers = shops.iter().cycle().take(BUYERS).cloned().map(|shop| {
+    let buyers = shops.iter().cycle().take(BUYERS).cloned().enumerate().map(|(buyer, shop)| {
         tokio::spawn(async move {
             let arrival = Instant::now();
-            shop.buy().await.map(|bought| (bought, arrival.elapsed()))
+            shop.buy(buyer).await.map(|bought| (bought, arrival.elapsed()))
         })
     });
     let (mut sold, mut waits) = (0, Vec::new());

@@ -1,6 +1,7 @@
 //! The ways to sell one unit.
 
-use redlatch::{Client, Result, Script};
+use redlatch::{Client, Confirm, Reserve, Result, Script};
+use std::time::Duration;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Strategy {
@@ -8,10 +9,11 @@ pub enum Strategy {
     Watch,
     Script,
     Lock,
+    Stock,
 }
 
 impl Strategy {
-    pub const ALL: [Self; 4] = [Self::Naive, Self::Watch, Self::Script, Self::Lock];
+    pub const ALL: [Self; 5] = [Self::Naive, Self::Watch, Self::Script, Self::Lock, Self::Stock];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -19,6 +21,7 @@ impl Strategy {
             Self::Watch => "WATCH",
             Self::Script => "script",
             Self::Lock => "lock",
+            Self::Stock => "Stock",
         }
     }
 
@@ -47,15 +50,21 @@ impl Shop {
     }
 
     pub async fn open(&self, units: u64) -> Result<()> {
-        self.db.set(&self.key, units).await
+        match self.strategy {
+            Strategy::Stock => self.db.stock(&self.key).add("delivery", units).await.map(drop),
+            _ => self.db.set(&self.key, units).await,
+        }
     }
 
     pub async fn left(&self) -> Result<u64> {
-        Ok(self.db.get(&self.key).await?.unwrap_or(0))
+        match self.strategy {
+            Strategy::Stock => self.db.stock(&self.key).available().await,
+            _ => Ok(self.db.get(&self.key).await?.unwrap_or(0)),
+        }
     }
 
     /// Whether the buyer got a unit.
-    pub async fn buy(&self) -> Result<bool> {
+    pub async fn buy(&self, buyer: usize) -> Result<bool> {
         let Self { db, key, .. } = self;
         match self.strategy {
             Strategy::Naive => self.read_then_write().await,
@@ -72,6 +81,13 @@ impl Shop {
                 let bought = guard.run(self.read_then_write()).await??;
                 guard.release().await?;
                 Ok(bought)
+            }
+            // It also keeps each order, so a repeat after a lost reply takes no second unit.
+            Strategy::Stock => {
+                let stock = db.stock(key);
+                let state = stock.reserve(buyer, buyer, 1, Duration::from_secs(600)).await?;
+                Ok(matches!(state, Reserve::Held { .. })
+                    && stock.confirm(buyer).await? == Confirm::Confirmed)
             }
         }
     }
