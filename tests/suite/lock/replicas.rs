@@ -1,34 +1,12 @@
 //! A primary and a replica behind a plain endpoint.
 
 use super::*;
-use crate::support::{fails, ms, secs, soon};
-use redlatch::{
-    ErrorKind,
-    testing::{Direction, Relay, Server},
-};
+use crate::support::{Pair, fails, ms, secs, soon};
+use redlatch::{ErrorKind, testing::Direction};
 
 use tokio::time::timeout;
 
-struct Pair {
-    primary: Lab,
-    /// Its relay is not used.
-    replica: Lab,
-    replication: Relay,
-}
-
 impl Pair {
-    async fn start() -> Pair {
-        let primary = Lab::with(Server::builder().arg("repl-diskless-sync", "no")).await;
-        let (replica, replication) =
-            (Lab::start().await, Relay::start(primary.server.addr()).await.unwrap());
-        replica.run(&format!("REPLICAOF 127.0.0.1 {}", replication.addr().port())).await;
-        let admin = &primary.admin;
-        let confirmed =
-            || admin.pipeline((admin.incr("synced"), admin.cmd::<u64>("WAIT").arg((1, 100))));
-        eventually("the replica is in sync", async || confirmed().await.unwrap().1 == 1).await;
-        Pair { primary, replica, replication }
-    }
-
     async fn connect(&self, settings: &str) -> Client {
         self.primary.connect(&format!("{NO_DELAY}&{settings}")).await
     }

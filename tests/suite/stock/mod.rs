@@ -1,6 +1,7 @@
 //! `Stock`.
 
 mod batching;
+mod failover;
 mod faults;
 mod format;
 mod model;
