@@ -5,7 +5,6 @@ use super::{
     entry::{Entry, Job, Locks, Release, Waiter, lock_lost},
     machine::Ticket,
     protocol::Token,
-    task::LONGEST_SLEEP,
 };
 use crate::{
     command::{Batch, Cmd},
@@ -26,6 +25,9 @@ use std::{
     time::Duration,
 };
 use tokio::{sync::oneshot, time::timeout};
+
+/// Timers stand still while the computer is suspended and leases do not, so `lost` looks this often.
+const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 
 /// Proof of holding a [`Lock`](crate::Lock). Dropping it releases the lock without blocking.
 ///

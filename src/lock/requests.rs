@@ -168,7 +168,9 @@ impl<'a> Step<'a> {
         let link = self.link.lock().take().ok_or_else(unexpected)?;
         let answer = Answer::parse(&reply, link.id).ok_or_else(unexpected)?;
         if answer.needs_replicas() {
-            link.replicated(terms.replica_patience()).await?;
+            // Sentinel or the Cluster may already know that a replica is down.
+            let confirmed = link.replicated(terms.replica_patience()).await;
+            confirmed.inspect_err(|_| handle.core.topology.refresh_soon())?;
         }
         Ok(answer)
     }

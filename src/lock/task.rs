@@ -22,9 +22,6 @@ use std::{
 };
 use tokio::time::{Instant, Sleep, sleep};
 
-/// Timers stand still while the machine is suspended, and leases do not, so no sleep is longer.
-pub(super) const LONGEST_SLEEP: Duration = Duration::from_secs(1);
-
 pub(super) fn spawn(entry: &Arc<Entry>) -> Result<()> {
     let hold = entry.handle.core.work.hold();
     let mut task = Task {
@@ -38,7 +35,7 @@ pub(super) fn spawn(entry: &Arc<Entry>) -> Result<()> {
     let runtime = tokio::runtime::Handle::try_current()
         .map_err(|_| Error::usage("redlatch must be called inside a tokio runtime"))?;
     runtime.spawn(async move {
-        let (_hold, mut timer) = (hold, pin!(sleep(LONGEST_SLEEP)));
+        let (_hold, mut timer) = (hold, pin!(sleep(Duration::ZERO)));
         poll_fn(|cx| task.poll(cx, timer.as_mut())).await;
     });
     Ok(())
@@ -71,7 +68,7 @@ impl Task {
             let now = now();
             state.machine.advance(now);
             entry.carry_out(&mut state);
-            let due = state.machine.next_timer(now).map(|at| at.min(now + LONGEST_SLEEP));
+            let due = state.machine.next_timer(now);
             if !state.jobs.is_empty() {
                 self.running.extend(state.jobs.drain(..).map(|job| start(Arc::clone(&entry), job)));
             } else if state.link.as_ref().map(|link| link.id) != self.watched {

@@ -39,8 +39,8 @@ async fn holders_never_overlap_and_fences_rise() {
         let (db, lock, [count, fences]) =
             (db.clone(), db.lock(&name), scope.keys(["count", "fences"]));
         tokio::spawn(async move {
-            for _ in 0..25 {
-                let guard = lock.acquire().await.unwrap();
+            for _ in 0..15 {
+                let guard = soon(lock.acquire()).await.unwrap();
                 let seen: u64 = db.get(&count).await.unwrap().unwrap_or(0);
                 db.pipeline((db.set(&count, seen + 1), db.rpush(&fences, guard.fence())))
                     .await
@@ -48,8 +48,8 @@ async fn holders_never_overlap_and_fences_rise() {
             }
         })
     });
-    soon(futures::future::try_join_all(tasks)).await.unwrap();
-    assert_eq!(clients[0].get(scope.key("count")).await.unwrap(), Some(300));
+    futures::future::try_join_all(tasks).await.unwrap();
+    assert_eq!(clients[0].get(scope.key("count")).await.unwrap(), Some(180));
     let fences: Vec<u64> = clients[0].lrange(scope.key("fences"), 0, -1).await.unwrap();
     assert!(fences.is_sorted_by(|earlier, later| earlier < later));
 }

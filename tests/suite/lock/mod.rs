@@ -2,6 +2,8 @@
 
 mod cancellation;
 mod commit;
+#[cfg(unix)]
+mod deployments;
 mod guards;
 mod leases;
 #[cfg(unix)]

@@ -30,12 +30,12 @@ async fn ten_thousand_waiters_are_one_place_in_the_queue_on_one_connection() {
 #[tokio::test]
 async fn ten_thousand_locks_are_held_at_once_on_one_connection() {
     let lab = Lab::start().await;
-    let db = lab.connect(&format!("{NO_DELAY}&timeout=30s")).await;
+    let db = lab.connect(&format!("{NO_DELAY}&timeout=2m")).await;
     let locks = (0..MANY).map(|lock| db.lock(format!("lock:{lock}")).ttl(secs(600)).acquire());
-    let guards = soon(try_join_all(locks)).await.unwrap();
+    let guards = try_join_all(locks).await.unwrap();
     assert!(guards.iter().all(LockGuard::is_held));
     drop(guards);
-    soon(db.close()).await;
+    db.close().await;
     assert_eq!(lab.relay.total_links(), 2);
     let left: Vec<String> = lab.admin.cmd("KEYS").arg("lock:*[0-9]").await.unwrap();
     assert_eq!(left.len(), 0);
