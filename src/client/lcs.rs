@@ -3,7 +3,7 @@
 use super::Client;
 use crate::{
     command::{Cmd, builder},
-    convert::{Arg, FromReply, signed},
+    convert::{Arg, FromReply, record, signed},
     error::Result,
     exec::spec,
     resp::Reply,
@@ -59,23 +59,10 @@ pub struct LcsMatch {
     pub len: u64,
 }
 
-impl FromReply for LcsMatches {
-    fn from_reply(reply: Reply<'_>) -> Result<Self> {
-        let mut found = Self::default();
-        reply.each_field(&mut |name, value| {
-            match name {
-                "matches" => found.matches = value.each(LcsMatch::read)?,
-                "len" => found.len = value.parse()?,
-                _ => {}
-            }
-            Ok(())
-        })?;
-        Ok(found)
-    }
-}
+record!(LcsMatches { "matches" => matches, "len" => len });
 
-impl LcsMatch {
-    fn read(reply: Reply<'_>) -> Result<Self> {
+impl FromReply for LcsMatch {
+    fn from_reply(reply: Reply<'_>) -> Result<Self> {
         let ((start, stop), (other_start, other_stop), len) = reply.parse()?;
         Ok(Self { first: start..=stop, second: other_start..=other_stop, len })
     }

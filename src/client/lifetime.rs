@@ -91,7 +91,7 @@ builder! {
 impl<T> Expire<'_, T> {
     /// Only if there is no lifetime yet.
     pub fn nx(self) -> Self {
-        Self(self.0.choose(Choice::Condition, "NX").choose(Choice::Comparison, ()))
+        Self(self.0.choose(Choice::Condition, "NX").exclude(Choice::Comparison))
     }
 
     /// Only if there is a lifetime already.

@@ -2,11 +2,11 @@
 
 use super::Client;
 use crate::{
-    command::Cmd,
-    convert::{Arg, ArgWriter, Args, FromReply, Written, seconds},
-    exec::{Command, Spec, spec},
+    command::{Cmd, builder},
+    convert::{Arg, ArgWriter, Args, FromReply, Written, signed},
+    exec::{Choice, Command, Local, Spec, spec},
+    resp::Reply,
 };
-use std::time::Duration;
 
 /// An end of a list.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -34,6 +34,16 @@ impl Client {
         self.push(spec!("RPUSH"), key, values)
     }
 
+    /// Like [`lpush`](Self::lpush), but a missing list stays missing and gives 0.
+    pub fn lpushx(&self, key: impl Arg, values: impl Args) -> Cmd<'_, u64> {
+        self.push(spec!("LPUSHX"), key, values)
+    }
+
+    /// Like [`rpush`](Self::rpush), but a missing list stays missing and gives 0.
+    pub fn rpushx(&self, key: impl Arg, values: impl Args) -> Cmd<'_, u64> {
+        self.push(spec!("RPUSHX"), key, values)
+    }
+
     fn push(&self, spec: &Spec, key: impl Arg, values: impl Args) -> Cmd<'_, u64> {
         self.call(spec, |c| {
             if c.key(&key).arg(values).added_nothing() {
@@ -54,62 +64,110 @@ impl Client {
         self.call(spec!("LRANGE"), |c| c.key(key).arg((start, stop)))
     }
 
-    /// Takes the first element.
-    pub fn lpop<V: FromReply>(&self, key: impl Arg) -> Cmd<'_, Option<V>> {
-        self.call(spec!("LPOP"), |c| c.key(key))
+    /// The element at an index, or `None` past either end.
+    pub fn lindex<V: FromReply>(&self, key: impl Arg, index: i64) -> Cmd<'_, Option<V>> {
+        self.call(spec!("LINDEX"), |c| c.key(key).arg(index))
     }
 
-    /// Takes the last element.
-    pub fn rpop<V: FromReply>(&self, key: impl Arg) -> Cmd<'_, Option<V>> {
-        self.call(spec!("RPOP"), |c| c.key(key))
+    /// The index of the first element that equals this value.
+    pub fn lpos(&self, key: impl Arg, value: impl Arg) -> LPos<'_, Option<u64>> {
+        LPos(self.call(spec!("LPOS"), |c| c.key(key).arg(value)))
     }
 
-    /// Like [`brpop`](Self::brpop), from the head.
-    pub fn blpop<K: FromReply, V: FromReply>(
+    /// Replaces the element at an index. It is an error if there is none.
+    pub fn lset(&self, key: impl Arg, index: i64, value: impl Arg) -> Cmd<'_, ()> {
+        self.call(spec!("LSET"), |c| c.key(key).arg((index, value)))
+    }
+
+    /// Adds a value in front of the first element that equals `pivot`, and returns the new length, or
+    /// `None` if there is no such element.
+    #[doc(alias = "linsert")]
+    pub fn linsert_before(
         &self,
-        keys: impl Args,
-        timeout: impl Into<Option<Duration>>,
-    ) -> Cmd<'_, Option<(K, V)>> {
-        self.blocking_pop(spec!("BLPOP"), keys, timeout.into())
+        key: impl Arg,
+        pivot: impl Arg,
+        value: impl Arg,
+    ) -> Cmd<'_, Option<u64>> {
+        self.insert(key, ("BEFORE", pivot, value))
     }
 
-    /// Takes the last element of the first of these lists that has one, and returns it with its key.
-    /// It waits for one until `timeout`, or with `None` for ever, on a connection of its own.
-    ///
-    /// # Cancel safety
-    ///
-    /// If the future is dropped, an element that it took is put back. A crash or a broken socket can
-    /// still lose one; [`blmove`](Self::blmove) guards against that.
-    pub fn brpop<K: FromReply, V: FromReply>(
+    /// Like [`linsert_before`](Self::linsert_before), behind the pivot.
+    pub fn linsert_after(
         &self,
-        keys: impl Args,
-        timeout: impl Into<Option<Duration>>,
-    ) -> Cmd<'_, Option<(K, V)>> {
-        self.blocking_pop(spec!("BRPOP"), keys, timeout.into())
+        key: impl Arg,
+        pivot: impl Arg,
+        value: impl Arg,
+    ) -> Cmd<'_, Option<u64>> {
+        self.insert(key, ("AFTER", pivot, value))
     }
 
-    pub(super) fn blocking_pop<T: FromReply>(
-        &self,
-        spec: &Spec,
-        keys: impl Args,
-        timeout: Option<Duration>,
-    ) -> Cmd<'_, T> {
-        self.call(spec, |c| {
-            c.keys(keys).or_reject("there is no key to wait on").arg(seconds(timeout))
-        })
+    fn insert(&self, key: impl Arg, insertion: impl Args) -> Cmd<'_, Option<u64>> {
+        let length = |reply: Reply<'_>| Ok(reply.unless_negative()?.filter(|&length| length > 0));
+        self.call_with(spec!("LINSERT"), length, |c| c.key(key).arg(insertion))
     }
 
-    /// Moves an element from one list to another and returns it, waiting like [`brpop`](Self::brpop).
-    pub fn blmove<V: FromReply>(
-        &self,
-        source: impl Arg,
-        destination: impl Arg,
-        from: End,
-        to: End,
-        timeout: impl Into<Option<Duration>>,
-    ) -> Cmd<'_, Option<V>> {
-        self.call(spec!("BLMOVE"), |c| {
-            c.keys((source, destination)).arg((from, to, seconds(timeout.into())))
-        })
+    /// Removes every element that equals this value, and returns how many there were.
+    pub fn lrem(&self, key: impl Arg, value: impl Arg) -> LRem<'_, u64> {
+        LRem(self.call(spec!("LREM"), |c| c.key(key).options_here().arg((0, value))))
+    }
+
+    /// Keeps only the elements that [`lrange`](Self::lrange) would return.
+    pub fn ltrim(&self, key: impl Arg, start: i64, stop: i64) -> Cmd<'_, ()> {
+        self.call(spec!("LTRIM"), |c| c.key(key).arg((start, stop)))
+    }
+}
+
+builder! {
+    /// An LPOS with its options, from [`Client::lpos`].
+    LPos
+}
+
+impl<'a, T> LPos<'a, T> {
+    /// Starts at this match, counting from 1. A negative rank searches from the tail.
+    pub fn rank(self, rank: i64) -> Self {
+        Self(self.0.option(("RANK", rank)))
+    }
+
+    /// Looks at no more than this many elements, and at least one.
+    pub fn max_len(self, elements: u64) -> Self {
+        Self(self.0.option(("MAXLEN", signed(elements).max(1))))
+    }
+
+    /// Returns the indexes of up to `count` matches.
+    pub fn count(self, count: u64) -> LPos<'a, Vec<u64>> {
+        let command = self.0.choose(Choice::Count, ("COUNT", signed(count)));
+        LPos(
+            command
+                .edit(|c| c.settle_if(count == 0, Local::EmptyList))
+                .read_with(FromReply::from_reply),
+        )
+    }
+
+    /// Returns the indexes of all the matches.
+    pub fn all(self) -> LPos<'a, Vec<u64>> {
+        self.count(u64::MAX)
+    }
+}
+
+builder! {
+    /// An LREM with its options, from [`Client::lrem`].
+    LRem
+}
+
+impl<T> LRem<'_, T> {
+    /// Removes only the first `count` matches.
+    pub fn first(self, count: u64) -> Self {
+        self.only(signed(count))
+    }
+
+    /// Removes only the last `count` matches.
+    pub fn last(self, count: u64) -> Self {
+        self.only(-signed(count))
+    }
+
+    fn only(self, count: i64) -> Self {
+        Self(self.0.edit(|c| {
+            c.choose(Choice::Count).replace_after_options(&count).settle_if(count == 0, Local::Zero)
+        }))
     }
 }

@@ -1,20 +1,34 @@
 //! The client, and its commands in one file for each family.
 
 mod batch;
+mod bitmap;
 mod counter;
+mod function;
 mod generic;
+mod geo;
 mod hash;
+mod hash_expiry;
+mod hyperloglog;
 mod lcs;
 mod lifetime;
 mod list;
+mod list_pop;
 mod lock;
+mod pubsub;
 mod scan;
 mod scripting;
 mod server;
+mod set;
 mod sort;
 mod sorted_set;
+mod sorted_set_algebra;
+mod sorted_set_range;
 mod stats;
 mod stock;
+mod stream;
+mod stream_entry;
+mod stream_group;
+mod stream_info;
 mod string;
 mod subscribe;
 mod topology;
@@ -28,6 +42,7 @@ pub use lifetime::Ttl;
 pub use list::End;
 pub use sort::Sort;
 pub use stats::{PoolStats, Stats};
+pub use stream_entry::{Entry, StreamId};
 pub use string::Set;
 pub use topology::Node;
 

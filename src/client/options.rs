@@ -5,11 +5,25 @@
 //! anything is sent.
 
 pub use super::{
+    bitmap::{BitField, BitOp, BitRange, Bits, Overflow},
     counter::IncrEx,
+    function::{FunctionList, FunctionLoad, FunctionRestore},
     generic::{CopyKey, KeyType, Migrate, Restore},
+    geo::{Area, Center, GeoAdd, GeoSearch, Position, Unit},
+    hash::HRandField,
+    hash_expiry::HSetEx,
     lcs::LcsIdx,
     lifetime::Expire,
+    list::{LPos, LRem},
+    list_pop::MPop,
     scan::{KeyScan, Scan},
-    sorted_set::ZRange,
+    server::Flush,
+    set::InterCard,
+    sorted_set::{Extreme, ZAdd, ZRank},
+    sorted_set_algebra::{Aggregate, Combine, Members},
+    sorted_set_range::ZRange,
+    stream::{References, Trim, XAdd, XCfgSet, XDelete, XRange, XRead, XSetId},
+    stream_group::{Nack, XAutoClaim, XClaim, XGroupCreate, XGroupSetId, XNack, XReadGroup},
+    stream_info::XPending,
 };
 pub use crate::convert::Interval;

@@ -15,6 +15,11 @@ impl<T> Cmd<'_, T> {
     pub(crate) fn choose(self, choice: Choice, option: impl Args) -> Self {
         self.edit(|c| c.choose(choice).option(option))
     }
+
+    /// Rules out the options of a kind.
+    pub(crate) fn exclude(self, choice: Choice) -> Self {
+        self.edit(|c| c.choose(choice))
+    }
 }
 
 /// Declares a command with options: a wrapper around `Cmd` that is a future and a batch just like it.

@@ -60,19 +60,6 @@ impl Reply<'_> {
         T::from_reply(self)
     }
 
-    /// Visits the names and values of a record, which is a map or a flat list.
-    pub(crate) fn each_field(
-        self,
-        visit: &mut dyn FnMut(&str, Reply<'_>) -> Result<()>,
-    ) -> Result<()> {
-        let mut items = self.items()?;
-        while !items.is_empty() {
-            let name = items.next_reply()?.str()?.to_owned();
-            visit(&name, items.next_reply()?)?;
-        }
-        Ok(())
-    }
-
     /// A list, for the commands that answer nil instead of an empty one.
     pub(crate) fn list_or_nil<T: FromReply>(self) -> Result<Vec<T>> {
         self.parse().map(Option::unwrap_or_default)

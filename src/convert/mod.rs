@@ -4,6 +4,7 @@ mod arg;
 mod args;
 mod from_reply;
 mod interval;
+mod record;
 mod time;
 
 pub use arg::{Arg, ArgWriter, Written};
@@ -11,6 +12,7 @@ pub use args::{Args, ArgsWriter};
 pub use from_reply::FromReply;
 pub use interval::Interval;
 pub(crate) use interval::Notation;
+pub(crate) use record::record;
 pub(crate) use time::{millis, seconds, timeout_millis, unix_millis, whole_seconds};
 
 /// A count as the server takes it. More than it can count means all there is.

@@ -34,6 +34,11 @@ impl Reply<'_> {
         Ok(self.unless_negative()?.map(Duration::from_millis))
     }
 
+    /// A duration in milliseconds. A clock that was set back can make it negative, which counts as 0.
+    pub(crate) fn elapsed(self) -> Result<Duration> {
+        self.duration().map(Option::unwrap_or_default)
+    }
+
     /// A moment in milliseconds since 1970, which is negative where there is none.
     pub(crate) fn moment(self) -> Result<Option<SystemTime>> {
         Ok(self.duration()?.and_then(|since| SystemTime::UNIX_EPOCH.checked_add(since)))

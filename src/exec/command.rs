@@ -51,6 +51,7 @@ pub(crate) enum Choice {
     Comparison,
     Condition,
     Count,
+    Delivery,
     Eviction,
     FieldCondition,
     Idempotence,
@@ -64,6 +65,8 @@ pub(crate) enum Choice {
     Trim,
 }
 
+const _: () = assert!((Choice::Trim as u32) < u16::BITS, "each choice needs a bit");
+
 impl Choice {
     #[cold]
     fn conflict(self) -> Error {
@@ -72,6 +75,7 @@ impl Choice {
             Self::Comparison => "one of nx, gt and lt",
             Self::Condition => "one condition",
             Self::Count => "one count",
+            Self::Delivery => "one time of delivery",
             Self::Eviction => "one of an idle time and a frequency",
             Self::FieldCondition => "one condition on its fields",
             Self::Idempotence => "one of an id and an idempotence key",
@@ -160,6 +164,11 @@ impl Command {
     /// Keys behind their number.
     pub(crate) fn counted_keys(&mut self, keys: impl Args) -> &mut Self {
         self.counted(1, KeyMarks::All, &keys)
+    }
+
+    /// A word, and arguments behind their number.
+    pub(crate) fn listed(&mut self, word: &str, args: &dyn Args) -> &mut Self {
+        self.arg(word).counted(1, KeyMarks::None, args)
     }
 
     /// Makes options go here, in front of the arguments that follow.
