@@ -28,4 +28,9 @@ impl Client {
     pub fn transaction<B: Batch>(&self, batch: B) -> Cmd<'_, B::Output> {
         command::transaction(&self.handle, batch)
     }
+
+    #[cfg(feature = "testing")]
+    pub(crate) fn plan(&self, batch: impl Batch) -> crate::error::Result<crate::exec::Plan> {
+        command::encode(&self.handle, batch).map(|(plan, _)| plan)
+    }
 }

@@ -20,6 +20,7 @@
 
 mod cluster;
 mod console;
+mod describe;
 mod port;
 mod process;
 mod relay;
@@ -29,6 +30,7 @@ mod server;
 mod tls;
 
 pub use cluster::{Cluster, ClusterBuilder, SlotMove};
+pub use describe::{Description, describe};
 pub use relay::{Direction, Relay};
 pub use sentinel::{Sentinel, SentinelBuilder};
 pub use server::{Server, ServerBuilder};
