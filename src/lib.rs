@@ -41,6 +41,8 @@ pub use client::*;
 pub use command::{Batch, Cmd, Raw, Script};
 pub use config::{BoxError, Config, Credentials, CredentialsProvider, IntoConfig, Protocol, Tls};
 pub use convert::{Arg, ArgWriter, Args, ArgsWriter, FromReply, Written};
+#[cfg(feature = "serde")]
+pub use convert::{Fields, Json};
 pub use error::{Error, ErrorKind, Result};
 pub use lock::{Lock, LockGuard, Safeguards};
 pub use pubsub::{Event, Gap, Message, Subscription};
@@ -57,8 +59,13 @@ mod manual {
     struct Failures;
     #[doc = include_str!("../docs/flash-sale.md")]
     struct FlashSale;
+    #[cfg(feature = "serde")]
+    #[doc = include_str!("../docs/guide.md")]
+    struct Guide;
     #[doc = include_str!("../docs/locks.md")]
     struct Locks;
     #[doc = include_str!("../docs/telemetry.md")]
     struct Telemetry;
+    #[doc = include_str!("../docs/migrating.md")]
+    struct Migrating;
 }

@@ -96,13 +96,13 @@ impl FromReply for Position {
 /// A unit of distance.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Unit {
-    /// m
+    /// Metres.
     Meters,
-    /// km
+    /// Kilometres.
     Kilometers,
-    /// ft
+    /// Feet.
     Feet,
-    /// mi
+    /// Miles.
     Miles,
 }
 

@@ -2,6 +2,7 @@
 
 mod batch;
 mod bitmap;
+mod consumer;
 mod counter;
 mod function;
 mod generic;
@@ -38,6 +39,7 @@ mod watch;
 pub mod options;
 pub mod replies;
 
+pub use consumer::{Consumer, Delivery};
 pub use lifetime::Ttl;
 pub use list::End;
 pub use sort::Sort;

@@ -6,6 +6,7 @@
 
 pub use super::{
     bitmap::{BitField, BitOp, BitRange, Bits, Overflow},
+    consumer::ConsumerOptions,
     counter::IncrEx,
     function::{FunctionList, FunctionLoad, FunctionRestore},
     generic::{CopyKey, KeyType, Migrate, Restore},

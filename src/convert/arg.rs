@@ -2,9 +2,16 @@
 
 use crate::{error::Error, resp::Encoder};
 use bytes::{Bytes, BytesMut};
-use std::{borrow::Cow, fmt::Display, rc::Rc, sync::Arc};
+use std::{
+    borrow::Cow,
+    fmt::Display,
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
+    num::NonZero,
+    rc::Rc,
+    sync::Arc,
+};
 
-/// Exactly one argument: text, bytes, a number or a `bool` (sent as 1 or 0).
+/// Exactly one argument: text, bytes, a number, an IP address or a `bool` (sent as 1 or 0).
 ///
 /// `u8` is not an argument, so that bytes are always one string. Nor is `Option`, because a missing
 /// argument would shift the others.
@@ -22,7 +29,8 @@ use std::{borrow::Cow, fmt::Display, rc::Rc, sync::Arc};
 /// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a single Redis argument",
-    note = "pass text, bytes or a number: unwrap an `Option`, widen a `u8`, or implement `redlatch::Arg`"
+    note = "pass text, bytes or a number: unwrap an `Option`, widen a `u8`, or implement `redlatch::Arg`",
+    note = "for a struct, enable the `serde` feature and wrap it in `Json(..)`; for a list, look for the command that takes many"
 )]
 pub trait Arg {
     /// Writes the value, by calling one method of `out`.
@@ -94,6 +102,13 @@ macro_rules! integers {
                 out.bytes(itoa::Buffer::new().format(*self).as_bytes())
             }
         }
+
+        impl Arg for NonZero<$integer> {
+            #[inline]
+            fn write_arg(&self, out: ArgWriter<'_>) -> Written {
+                self.get().write_arg(out)
+            }
+        }
     )+};
 }
 integers!(i8, i16, i32, i64, i128, isize, u16, u32, u64, u128, usize);
@@ -114,6 +129,18 @@ macro_rules! floats {
     )+};
 }
 floats!(f32, f64);
+
+macro_rules! displayed {
+    ($($value:ty),+) => {$(
+        impl Arg for $value {
+            #[inline]
+            fn write_arg(&self, out: ArgWriter<'_>) -> Written {
+                out.display(self)
+            }
+        }
+    )+};
+}
+displayed!(IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr);
 
 impl Arg for bool {
     fn write_arg(&self, out: ArgWriter<'_>) -> Written {

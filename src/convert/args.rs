@@ -10,9 +10,23 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 
 /// Any number of arguments: one [`Arg`], or an array, slice, tuple or collection of them. A map gives
 /// its keys and values in turn, and `()` gives none.
+///
+/// ```
+/// use redlatch::{Args, ArgsWriter};
+///
+/// struct Score { points: f64, player: String }
+///
+/// impl Args for Score {
+///     fn write_args(&self, out: &mut ArgsWriter<'_>) {
+///         out.arg(&self.points);
+///         out.arg(&self.player);
+///     }
+/// }
+/// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a list of Redis arguments",
-    note = "pass one `Arg`, or an array, slice, `Vec`, tuple or map of them; collect an iterator first"
+    note = "pass one `Arg`, or an array, slice, `Vec`, tuple or map of them; collect an iterator first",
+    note = "`u8` and `Option` are not arguments; for a struct, enable the `serde` feature and wrap it in `Fields(..)` or `Json(..)`"
 )]
 pub trait Args {
     /// Writes each argument in order.
@@ -27,6 +41,11 @@ impl ArgsWriter<'_> {
     #[inline]
     pub fn arg(&mut self, arg: &(impl Arg + ?Sized)) {
         arg.write_arg(ArgWriter(self.0));
+    }
+
+    /// Fails the call with [`ErrorKind::Usage`](crate::ErrorKind::Usage) before anything is sent.
+    pub fn reject(&mut self, reason: impl std::fmt::Display) {
+        ArgWriter(self.0).reject(reason);
     }
 }
 
@@ -78,6 +97,7 @@ sequences!(
     [] &[T],
     [const N: usize] [T; N],
     [const N: usize] &[T; N],
+    [] Box<[T]>,
     [] Vec<T>,
     [] &Vec<T>,
     [] VecDeque<T>,
@@ -105,6 +125,12 @@ macro_rules! tuple {
             #[inline]
             fn write_args(&self, out: &mut ArgsWriter<'_>) {
                 $(self.$index.write_args(out);)+
+            }
+        }
+
+        impl<$($field: Args),+> Args for &($($field,)+) {
+            fn write_args(&self, out: &mut ArgsWriter<'_>) {
+                (**self).write_args(out);
             }
         }
     };

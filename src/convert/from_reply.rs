@@ -2,13 +2,15 @@
 
 use super::for_each_tuple;
 use crate::{
-    error::Result,
+    error::{Error, ErrorKind, Result},
     resp::{Items, Reply, Token, Value},
 };
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque},
     hash::{BuildHasher, Hash},
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
+    num::NonZero,
     sync::Arc,
 };
 
@@ -35,7 +37,8 @@ use std::{
 /// ```
 #[diagnostic::on_unimplemented(
     message = "a Redis reply cannot be converted to `{Self}`",
-    note = "ask for an owned type such as `String`, `Vec<u8>`, `i64` or `redlatch::Value`, or implement `redlatch::FromReply`"
+    note = "ask for an owned type such as `String`, `Vec<u8>`, `i64` or `redlatch::Value`, or implement `redlatch::FromReply`",
+    note = "for a struct, enable the `serde` feature and ask for `Json<T>` or `Fields<T>`; for one small number, `u16` instead of `u8`"
 )]
 pub trait FromReply: Sized + Send + 'static {
     /// Converts one reply.
@@ -44,6 +47,10 @@ pub trait FromReply: Sized + Send + 'static {
     /// How many items of a flat list make one value.
     #[doc(hidden)]
     const WIDTH: usize = 1;
+
+    /// Whether `Option` reads an empty list or map as `None`, which is how a missing hash comes.
+    #[doc(hidden)]
+    const EMPTY_IS_MISSING: bool = false;
 
     /// Takes `WIDTH` items of a flat list.
     #[doc(hidden)]
@@ -101,7 +108,12 @@ impl FromReply for Value {
 impl<T: FromReply> FromReply for Option<T> {
     #[inline]
     fn from_reply(reply: Reply<'_>) -> Result<Self> {
-        if reply.is_nil() { Ok(None) } else { reply.parse().map(Some) }
+        let is_empty = || matches!(reply.token(), Token::Array(0) | Token::Map(0));
+        if reply.is_nil() || (T::EMPTY_IS_MISSING && is_empty()) {
+            Ok(None)
+        } else {
+            reply.parse().map(Some)
+        }
     }
 }
 
@@ -130,6 +142,13 @@ macro_rules! integers {
                 parse(&reply, concat!("a whole number that fits ", stringify!($integer)))
             }
         }
+
+        impl FromReply for NonZero<$integer> {
+            #[inline]
+            fn from_reply(reply: Reply<'_>) -> Result<Self> {
+                parse(&reply, concat!("a whole number other than 0 that fits ", stringify!($integer)))
+            }
+        }
     )+};
 }
 integers!(i8, i16, i32, i64, i128, isize, u16, u32, u64, u128, usize);
@@ -152,9 +171,27 @@ macro_rules! floats {
 }
 floats!(f32, f64);
 
-impl FromReply for char {
+macro_rules! parsed {
+    ($($value:ty: $wanted:literal),+) => {$(
+        impl FromReply for $value {
+            #[inline]
+            fn from_reply(reply: Reply<'_>) -> Result<Self> {
+                parse(&reply, $wanted)
+            }
+        }
+    )+};
+}
+parsed!(
+    char: "one character",
+    IpAddr: "an IP address",
+    Ipv4Addr: "an IPv4 address",
+    Ipv6Addr: "an IPv6 address",
+    SocketAddr: "an IP address with a port"
+);
+
+impl<const N: usize> FromReply for [u8; N] {
     fn from_reply(reply: Reply<'_>) -> Result<Self> {
-        parse(&reply, "one character")
+        reply.bytes()?.try_into().map_err(|_| reply.mismatch(&format!("a string of {N} bytes")))
     }
 }
 
@@ -170,7 +207,7 @@ macro_rules! strings {
 }
 strings!(str: String, Box<str>, Arc<str>);
 strings!(bytes: Vec<u8>, Box<[u8]>, Arc<[u8]>);
-strings!(shared_bytes: Bytes);
+strings!(shared_bytes: Bytes, BytesMut);
 
 /// Fills a collection, whether tuples come nested, flat or as a map.
 #[inline]
@@ -193,6 +230,21 @@ fn collect<T: FromReply, C>(
 impl<T: FromReply> FromReply for Vec<T> {
     fn from_reply(reply: Reply<'_>) -> Result<Self> {
         collect(reply, Self::with_capacity, Self::push)
+    }
+}
+
+impl<T: FromReply, const N: usize> FromReply for [T; N] {
+    fn from_reply(reply: Reply<'_>) -> Result<Self> {
+        reply.parse::<Vec<T>>()?.try_into().map_err(|items: Vec<T>| {
+            let message = format!("wanted a list of {N} items, but the reply has {}", items.len());
+            Error::new(ErrorKind::Conversion, message)
+        })
+    }
+}
+
+impl<T: FromReply> FromReply for Box<[T]> {
+    fn from_reply(reply: Reply<'_>) -> Result<Self> {
+        reply.parse::<Vec<T>>().map(Into::into)
     }
 }
 

@@ -5,8 +5,12 @@ mod args;
 mod from_reply;
 mod interval;
 mod record;
+#[cfg(feature = "serde")]
+mod serde;
 mod time;
 
+#[cfg(feature = "serde")]
+pub use self::serde::{Fields, Json};
 pub use arg::{Arg, ArgWriter, Written};
 pub use args::{Args, ArgsWriter};
 pub use from_reply::FromReply;

@@ -8,6 +8,7 @@ mod cancelled_pops;
 mod cluster;
 mod commands;
 mod connecting;
+mod consumer;
 mod conversions;
 mod coverage;
 mod credentials;
@@ -28,6 +29,8 @@ mod retries;
 mod scripts;
 mod secrets;
 mod sentinel;
+#[cfg(feature = "serde")]
+mod serde;
 mod stock;
 mod support;
 mod telemetry;

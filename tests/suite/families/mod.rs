@@ -34,6 +34,7 @@ families![
     Shared strings::strings,
     Shared strings::string_conditions,
     Shared strings::counters,
+    Shared strings::std_types,
     Shared keys::keys,
     Shared keys::lifetimes,
     Own keys::databases,

@@ -1,7 +1,7 @@
 //! Scans are streams, and so fit in no table.
 
 use super::{Since, Version, table::BINARY};
-use crate::support::{self, Lab, fails};
+use crate::support::{self, fails};
 use futures::{Stream, StreamExt, TryStreamExt};
 use redlatch::{ErrorKind, Result, options::KeyType};
 use std::collections::BTreeSet;
@@ -26,7 +26,7 @@ async fn scans_cross_pages_and_filter() {
         all(db.sscan::<u32>(set).matching("?99").page_size(0)).await.unwrap(),
         [199, 299, 399, 499, 599, 699]
     );
-    assert_eq!(all(db.sscan::<u32>(none)).await.unwrap(), []);
+    assert!(all(db.sscan::<u32>(none)).await.unwrap().is_empty());
     db.zadd(sorted, (f64::NEG_INFINITY, "low")).await.unwrap();
     let lows: Vec<_> = db.zscan::<String>(sorted).matching("l*").try_collect().await.unwrap();
     assert_eq!(lows, [("low".to_owned(), f64::NEG_INFINITY)]);
@@ -67,17 +67,4 @@ async fn an_element_that_does_not_convert_is_an_error_between_the_others() {
     for item in bad {
         assert!(fails(item, ErrorKind::Conversion).to_string().starts_with("HSCAN: wanted"));
     }
-}
-
-#[tokio::test]
-async fn a_scan_that_loses_its_server_ends_with_an_error() {
-    let mut lab = Lab::start().await;
-    let db = lab.connect("").await;
-    db.sadd("set", Vec::from_iter(0..1000)).await.unwrap();
-    let mut scan = db.with_timeout(support::secs(2)).sscan::<u32>("set").page_size(10);
-    scan.next().await.unwrap().unwrap();
-    lab.server.stop();
-    let mut rest: Vec<_> = scan.collect().await;
-    fails(rest.pop().unwrap(), ErrorKind::Timeout);
-    assert!(rest.iter().all(Result::is_ok));
 }

@@ -10,7 +10,11 @@ use redlatch::{
     Ttl,
     replies::{Expiry, Increment},
 };
-use std::time::UNIX_EPOCH;
+use std::{
+    net::{IpAddr, Ipv4Addr, SocketAddr},
+    num::NonZero,
+    time::UNIX_EPOCH,
+};
 
 pub fn strings<'a>(db: &'a Client, t: &mut Table<'a>) {
     let [a, b, c, none] = &t.keys(["a", "b", "c", "none"]);
@@ -75,6 +79,27 @@ pub fn strings<'a>(db: &'a Client, t: &mut Table<'a>) {
     t.is(db.mget::<String>([a, b]), [Some("4"), Some("3")]);
     t.is(db.msetex(()).nx(), true);
     t.fails(db.msetex(a), Usage, "pairs");
+}
+
+pub fn std_types<'a>(db: &'a Client, t: &mut Table<'a>) {
+    let [list, hash] = &t.keys(["list", "hash"]);
+    let address: SocketAddr = "[::1]:80".parse().unwrap();
+    t.is(db.echo::<SocketAddr>(address), address);
+    t.is(db.echo::<IpAddr>(address.ip()), address.ip());
+    t.fails(db.echo::<Ipv4Addr>(address.ip()), Conversion, "wanted an IPv4 address");
+    t.is(db.echo::<NonZero<i64>>(NonZero::<u32>::MAX), u32::MAX);
+    t.fails(db.echo::<NonZero<i64>>(0), Conversion, "other than 0");
+    t.is(db.echo::<[u8; 5]>(BINARY), BINARY);
+    t.fails(db.echo::<[u8; 5]>("abc"), Conversion, "wanted a string of 5 bytes");
+    t.is(db.rpush(list, Box::<[_]>::from([1, 2])), 2);
+    t.is(db.cmd::<Box<[i64]>>("LRANGE").key(list).arg((0, -1)), [1, 2]);
+    t.is(db.hset(hash, Vec::from_iter([(1, 2)].iter())), 1);
+    t.is(db.hgetall::<[(i64, i64); 1]>(hash), [(1, 2)]);
+    t.fails(
+        db.hgetall::<[i64; 5]>(hash),
+        Conversion,
+        "wanted a list of 5 items, but the reply has 2",
+    );
 }
 
 pub fn string_conditions<'a>(db: &'a Client, t: &mut Table<'a>) {
