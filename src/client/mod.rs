@@ -49,7 +49,7 @@ pub use string::Set;
 pub use topology::Node;
 
 use crate::{
-    command::{Cmd, Raw, Read},
+    command::{Cmd, Decoder, Raw, Read},
     config::IntoConfig,
     convert::FromReply,
     durable::Links,
@@ -146,7 +146,7 @@ impl Client {
         spec: &Spec,
         arguments: impl FnOnce(&mut Command) -> &mut Command,
     ) -> Cmd<'_, T> {
-        self.call_with(spec, T::from_reply, arguments)
+        Cmd::decoded_by(&self.handle, Command::new(spec), Decoder::typed()).edit(arguments)
     }
 
     /// The same for a reply that is read in a way of its own.

@@ -2,13 +2,13 @@
 
 use super::{
     batch::{Appender, Batch},
-    decode::{Decode, Decoder, LocalReply, Read, Then, decode_answer},
+    decode::{Decode, Decoder, Read, Settled, Then, decode_answer},
 };
 use crate::{
     connection::{Answer, Deadline, Expect, Hold, Request},
     error::{Error, ErrorKind, Result},
-    exec::{Command, Flags, Handle, InFlight, Plan, Pops, execute},
-    resp::{Buffer, Cursor},
+    exec::{Command, Flags, Handle, InFlight, Local, Plan, Pops, execute},
+    resp::{Buffer, INLINE},
 };
 use futures::{FutureExt, future::BoxFuture};
 use std::{
@@ -66,10 +66,15 @@ enum State<'a> {
 impl<'a, T> Cmd<'a, T> {
     #[inline]
     pub(crate) fn new(handle: &'a Handle, command: Command, read: Read<T>) -> Self {
+        Self::decoded_by(handle, command, Decoder::One(read))
+    }
+
+    #[inline]
+    pub(crate) fn decoded_by(handle: &'a Handle, command: Command, decoder: Decoder<T>) -> Self {
         Self(Kind::Planned(Planned {
             handle,
             body: Body::One(command),
-            decoder: Decoder::One(read),
+            decoder,
             state: State::Unsent,
         }))
     }
@@ -148,7 +153,9 @@ impl<'a, T: Send + 'static> Cmd<'a, T> {
     /// Drops the reply but not an error, so that commands of any kind fit in one `Vec`.
     pub fn ignore(self) -> Cmd<'a, ()> {
         match self.0 {
-            Kind::Planned(Planned { decoder: Decoder::One(_), .. }) => self.read_with(|_| Ok(())),
+            Kind::Planned(Planned { decoder: Decoder::Typed(_) | Decoder::One(_), .. }) => {
+                self.read_with(|_| Ok(()))
+            }
             _ => self.then(|outcome| outcome.map(drop)),
         }
     }
@@ -178,14 +185,20 @@ impl Body {
         }
     }
 
-    /// The decoder, made to read the local reply if the command has one.
+    /// The command's local reply, unless the decoder has been wrapped and so already reads it.
     #[inline]
-    fn settled<T>(&self, decoder: Decoder<T>) -> Decoder<T> {
+    fn local<T>(&self, decoder: &Decoder<T>) -> Option<Local> {
         match (self, decoder) {
-            (Self::One(Command { local: Some(reply), .. }), Decoder::One(read)) => {
-                Decoder::Local(read, LocalReply(*reply))
-            }
-            (_, decoder) => decoder,
+            (Self::One(command), Decoder::Typed(_) | Decoder::One(_)) => command.local,
+            _ => None,
+        }
+    }
+
+    #[inline]
+    fn settled<T: 'static>(&self, decoder: Decoder<T>) -> Decoder<T> {
+        match self.local(&decoder) {
+            Some(reply) => Decoder::Composite(Arc::new(Settled(decoder, reply))),
+            None => decoder,
         }
     }
 
@@ -201,116 +214,119 @@ impl Body {
 }
 
 impl<'a, T> Planned<'a, T> {
-    /// Makes the first attempt here if the whole call is for one shared connection.
     #[inline]
-    fn start(&mut self, waker: &Waker) -> Result<State<'a>> {
-        let (handle, deadline) = (self.handle, Deadline::After(self.handle.timeout));
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<T>> {
+        if let State::Sent(sent, _) = &mut self.state {
+            if let Some(value) = sent.try_read(|frames| self.decoder.try_lone(frames)) {
+                self.state = State::Done;
+                return Poll::Ready(Ok(value));
+            }
+        } else if matches!(self.state, State::Unsent)
+            && self.state.start(self.handle, &mut self.body, cx.waker())?
+        {
+            return Poll::Pending;
+        }
+        self.poll_rest(cx)
+    }
+
+    /// Everything but a lone command that succeeds at the first attempt.
+    #[inline(never)]
+    fn poll_rest(&mut self, cx: &mut Context<'_>) -> Poll<Result<T>> {
+        let (answer, pops) = ready!(self.state.poll(self.handle, &mut self.body, cx))?;
+        let plan = self.body.plan();
+        let result = match self.body.local(&self.decoder) {
+            Some(reply) => decode_answer(&Settled(self.decoder.clone(), reply), &plan, &answer),
+            None => decode_answer(&self.decoder, &plan, &answer),
+        };
+        pops.into_iter().for_each(|pops| pops.deliver(result.as_ref().err()));
+        Poll::Ready(result)
+    }
+}
+
+impl<'a> State<'a> {
+    /// Makes the first attempt here if the whole call is for one shared connection, and says so.
+    fn start(&mut self, handle: &'a Handle, body: &mut Body, waker: &Waker) -> Result<bool> {
         handle.ensure_open()?;
         let table = handle.core.topology.table();
-        let (flags, node) = match &mut self.body {
+        let (flags, node) = match body {
             Body::One(command) => {
                 command.finish()?;
                 (command.flags, handle.direct(&table, command.flags, command.encoder.keys()))
             }
             Body::Many(plan) => (plan.flags, handle.direct(&table, plan.flags, plan.keys())),
         };
-        let (Some(node), 1..) = (node, self.body.steps()) else { return self.start_loop(flags) };
-        let request = match &mut self.body {
-            Body::One(command) => Request {
-                wire: command.encoder.share_wire(),
-                replies: 1,
-                deadline,
-                expect: Expect::Replies,
-            },
-            Body::Many(plan) => plan.request(deadline),
+        let (Some(node), 1..) = (node, body.steps()) else {
+            if matches!(body, Body::One(_)) && flags.contains(Flags::WAITS) {
+                return Err(Error::usage(
+                    "WAIT and WAITAOF only mean something in a pipeline, behind their writes",
+                ));
+            }
+            self.enter_loop(handle, body, None);
+            return Ok(false);
+        };
+        let deadline = Deadline::After(handle.timeout);
+        let pending = match body {
+            Body::One(command) if command.encoder.wire().len() <= INLINE => {
+                node.shared.send_small(command.encoder.wire(), handle.timeout, waker)
+            }
+            Body::One(command) => {
+                let wire = command.encoder.share_wire();
+                node.shared.send_waking(
+                    Request { wire, replies: 1, deadline, expect: Expect::Replies },
+                    Some(waker),
+                )
+            }
+            Body::Many(plan) => node.shared.send_waking(plan.request(deadline), Some(waker)),
         };
         let hold = flags.contains(Flags::SCRIPT).then(|| Box::new(handle.core.work.hold()));
-        let pending = node.shared.send_waking(request, Some(waker));
-        Ok(State::Sent(
+        *self = Self::Sent(
             InFlight::new(pending, flags.contains(Flags::WRITES), &handle.core.abandoned),
             hold,
-        ))
+        );
+        Ok(true)
     }
 
     #[inline(never)]
-    fn start_loop(&mut self, flags: Flags) -> Result<State<'a>> {
-        if matches!(self.body, Body::One(_)) && flags.contains(Flags::WAITS) {
-            return Err(Error::usage(
-                "WAIT and WAITAOF only mean something in a pipeline, behind their writes",
-            ));
-        }
-        Ok(self.looping(None))
-    }
-
-    #[inline(never)]
-    fn looping(&mut self, first: Option<(Instant, Result<Answer>)>) -> State<'a> {
-        let (handle, plan) = (self.handle, self.body.plan());
-        State::Looping(SyncWrapper::new(Box::pin(async move {
+    fn enter_loop(
+        &mut self,
+        handle: &'a Handle,
+        body: &mut Body,
+        first: Option<(Instant, Result<Answer>)>,
+    ) {
+        let plan = body.plan();
+        *self = Self::Looping(SyncWrapper::new(Box::pin(async move {
             if plan.steps.is_empty() {
                 return Ok((Answer { frames: Buffer::EMPTY, has_errors: false }, None));
             }
             execute(handle, &plan, first).await
-        })))
+        })));
     }
 
-    #[inline]
-    fn decode(&mut self, answer: &Answer) -> Result<T> {
-        if let (Body::One(Command { local: None, .. }), Decoder::One(read)) =
-            (&self.body, &self.decoder)
-            && let Ok(value) = Cursor::over(&answer.frames).reply().and_then(read)
-        {
-            return Ok(value);
-        }
-        // A lone command that failed is read again here, where its error gets its context.
-        self.decode_by_plan(answer)
-    }
-
-    #[inline(never)]
-    fn finish_loop(&mut self, executed: Result<Executed<'a>>) -> Result<T> {
-        self.state = State::Done;
-        let (answer, pops) = executed?;
-        let result = self.decode_by_plan(&answer);
-        pops.into_iter().for_each(|pops| pops.deliver(result.as_ref().err()));
-        result
-    }
-
-    #[inline(never)]
-    fn decode_by_plan(&mut self, answer: &Answer) -> Result<T> {
-        decode_answer(&self.body.settled(self.decoder.clone()), &self.body.plan(), answer)
-    }
-
-    #[inline]
-    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<T>> {
-        loop {
-            let outcome = match &mut self.state {
-                State::Unsent => {
-                    self.state = self.start(cx.waker())?;
-                    if matches!(self.state, State::Sent(..)) {
-                        return Poll::Pending;
-                    }
-                    continue;
+    fn poll(
+        &mut self,
+        handle: &'a Handle,
+        body: &mut Body,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<Executed<'a>>> {
+        let executed = match self {
+            Self::Sent(sent, hold) => match ready!(sent.poll_outcome(cx)) {
+                (Ok(answer), _) if !answer.has_errors => Ok((answer, None)),
+                (outcome, deadline) => {
+                    // The loop takes its own hold when it is first polled.
+                    let _hold = hold.take();
+                    self.enter_loop(
+                        handle,
+                        body,
+                        Some((deadline.unwrap_or_else(|| handle.deadline()), outcome)),
+                    );
+                    return self.poll(handle, body, cx);
                 }
-                State::Sent(sent, hold) => match ready!(Pin::new(&mut *sent).poll(cx)) {
-                    Ok(answer) if !answer.has_errors => Ok(answer),
-                    outcome => {
-                        let (deadline, _hold) = (
-                            sent.deadline().unwrap_or_else(|| self.handle.deadline()),
-                            hold.take(),
-                        );
-                        self.state = self.looping(Some((deadline, outcome)));
-                        // The loop takes its own hold when it is first polled.
-                        return self.poll(cx);
-                    }
-                },
-                State::Looping(future) => {
-                    let executed = ready!(future.get_mut().poll_unpin(cx));
-                    return Poll::Ready(self.finish_loop(executed));
-                }
-                State::Done => Err(already_sent()),
-            };
-            self.state = State::Done;
-            return Poll::Ready(self.decode(&outcome?));
-        }
+            },
+            Self::Looping(future) => ready!(future.get_mut().poll_unpin(cx)),
+            Self::Unsent | Self::Done => Err(already_sent()),
+        };
+        *self = Self::Done;
+        Poll::Ready(executed)
     }
 }
 

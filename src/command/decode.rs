@@ -4,15 +4,19 @@
 
 use crate::{
     connection::Answer,
-    convert::for_each_tuple,
+    convert::{FromReply, for_each_tuple},
     error::{Error, ErrorKind, Result},
     exec::{Flags, Local, Plan, proves_unrun},
-    resp::{Cursor, Items, Reply},
+    resp::{Buffer, Cursor, Items, Reply},
 };
 use std::sync::Arc;
 
 /// Converts the reply to one command.
 pub(crate) type Read<T> = fn(Reply<'_>) -> Result<T>;
+
+/// Converts the next reply. The outer error is the server's. Unlike a [`Read`], it can be compiled
+/// together with the cursor, which matters in a long batch.
+type ReadNext<T> = fn(&mut Items<'_>) -> Result<Result<T>>;
 
 /// The frames of a plan, one for each step.
 pub struct Replies<'a> {
@@ -31,8 +35,16 @@ impl<'a> Replies<'a> {
 
     #[inline]
     pub(crate) fn read<T>(&mut self, read: Read<T>) -> Result<T> {
+        self.read_next(|items| items.next_reply().map(read))
+    }
+
+    #[inline]
+    fn read_next<T>(
+        &mut self,
+        read: impl FnOnce(&mut Items<'_>) -> Result<Result<T>>,
+    ) -> Result<T> {
         self.step += 1;
-        match self.items.next_reply().map(read) {
+        match read(&mut self.items) {
             Ok(Ok(value)) => Ok(value),
             Ok(Err(unconverted)) => Err(self.explain(unconverted, true)),
             Err(failed) => Err(self.explain(failed, false)),
@@ -86,19 +98,49 @@ pub trait Decode: Send + Sync {
 
 /// The decoder of a `Cmd`.
 pub enum Decoder<T> {
+    Typed(ReadNext<T>),
     One(Read<T>),
-    Local(Read<T>, LocalReply),
     Composite(Arc<dyn Decode<Output = T>>),
 }
 
-#[derive(Clone, Copy)]
-pub struct LocalReply(pub(super) Local);
+impl<T> Decoder<T> {
+    #[inline]
+    pub(crate) fn typed() -> Self
+    where
+        T: FromReply,
+    {
+        Self::Typed(|items| items.next_reply().map(T::from_reply))
+    }
+
+    /// Converts the reply to a command that is in no batch, and says nothing of why that fails.
+    #[inline]
+    pub(super) fn try_lone(&self, frames: &Buffer) -> Option<T> {
+        let mut cursor = Cursor::over(frames);
+        match self {
+            Self::Typed(read) => read(&mut cursor.frames(1)).ok()?.ok(),
+            Self::One(read) => cursor.reply().and_then(read).ok(),
+            Self::Composite(_) => None,
+        }
+    }
+}
+
+/// Reads the reply of a command that was settled without being sent.
+pub(super) struct Settled<T>(pub(super) Decoder<T>, pub(super) Local);
+
+impl<T> Decode for Settled<T> {
+    type Output = T;
+
+    fn decode(&self, replies: &mut Replies<'_>) -> Result<T> {
+        let mut cursor = Cursor::new(self.1.frame());
+        self.0.decode(&mut Replies::new(cursor.frames(1), replies.plan, replies.plan.steps.len()))
+    }
+}
 
 impl<T> Clone for Decoder<T> {
     fn clone(&self) -> Self {
         match self {
             Self::One(read) => Self::One(*read),
-            Self::Local(read, reply) => Self::Local(*read, *reply),
+            Self::Typed(read) => Self::Typed(*read),
             Self::Composite(decoder) => Self::Composite(Arc::clone(decoder)),
         }
     }
@@ -111,7 +153,7 @@ impl<T> Decode for Decoder<T> {
     fn decode(&self, replies: &mut Replies<'_>) -> Result<T> {
         match self {
             Self::One(read) => replies.read(*read),
-            Self::Local(read, reply) => read(Cursor::new(reply.0.frame()).reply()?),
+            Self::Typed(read) => replies.read_next(*read),
             Self::Composite(decoder) => decoder.decode(replies),
         }
     }

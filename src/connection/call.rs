@@ -6,24 +6,27 @@ use crate::{
     error::{Error, Result},
     resp::{Buffer, Cursor, Encoder, frames},
 };
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use std::{
+    cell::Cell,
     pin::Pin,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
     },
     task::{Context, Poll, Waker},
+    time::Duration,
 };
 use tokio::time::Instant;
 
 /// One or more whole commands, written back to back.
+#[repr(C)]
 pub(crate) struct Request {
-    pub(crate) wire: Buffer,
     /// How many frames answer it: at least one.
     pub(crate) replies: usize,
     pub(crate) deadline: Deadline,
     pub(crate) expect: Expect,
+    pub(crate) wire: Buffer,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -75,15 +78,25 @@ impl Answer {
 
 type OnSettled = Box<dyn FnOnce(Result<Answer>) + Send>;
 
+// In the order of use, so that a small call touches few cache lines.
+#[repr(C)]
 pub(super) struct Call {
-    pub(super) request: Request,
     unwanted: AtomicBool,
+    pub(super) request: Request,
     state: Mutex<State>,
 }
 
-#[derive(Default)]
+#[repr(C)]
 struct State {
     waker: Option<Waker>,
+    /// Anything but an answer without errors that the caller is still waiting for.
+    trouble: Option<Box<Trouble>>,
+    is_answered: bool,
+    frames: Buffer,
+}
+
+#[derive(Default)]
+struct Trouble {
     /// Lets the caller go while the server still owes the reply.
     early_error: Option<Error>,
     outcome: Option<Result<Answer>>,
@@ -91,12 +104,42 @@ struct State {
     on_settled: Option<OnSettled>,
 }
 
+thread_local! {
+    /// A task that has had its reply usually sends again at once, and takes the same memory.
+    static SPARE: Cell<Option<Arc<Call>>> = const { Cell::new(None) };
+}
+
 impl Call {
-    #[inline]
     pub(super) fn new(request: Request, waker: Option<&Waker>) -> (Arc<Self>, Pending) {
-        let state = Mutex::new(State { waker: waker.cloned(), ..State::default() });
-        let call = Arc::new(Self { request, unwanted: AtomicBool::new(false), state });
-        (Arc::clone(&call), Pending { call, withdraw_on_drop: true })
+        let state = State {
+            waker: waker.cloned(),
+            trouble: None,
+            is_answered: false,
+            frames: Buffer::EMPTY,
+        };
+        Arc::new(Self { unwanted: AtomicBool::new(false), request, state: Mutex::new(state) })
+            .paired()
+    }
+
+    /// One plain command that fits inline.
+    #[inline]
+    pub(super) fn small(wire: &[u8], timeout: Duration, waker: &Waker) -> (Arc<Self>, Pending) {
+        let deadline = Deadline::After(timeout);
+        if let Ok(Some(mut spare)) = SPARE.try_with(Cell::take)
+            && let Some(Self { request, state, .. }) = Arc::get_mut(&mut spare)
+        {
+            request.wire.overwrite(wire);
+            (request.replies, request.deadline, request.expect) = (1, deadline, Expect::Replies);
+            state.get_mut().waker = Some(waker.clone());
+            return spare.paired();
+        }
+        let wire = Buffer::copy_of(wire);
+        Self::new(Request { wire, replies: 1, deadline, expect: Expect::Replies }, Some(waker))
+    }
+
+    #[inline]
+    fn paired(self: Arc<Self>) -> (Arc<Self>, Pending) {
+        (Arc::clone(&self), Pending { call: Some(self) })
     }
 
     #[inline]
@@ -104,29 +147,68 @@ impl Call {
         self.unwanted.load(Ordering::Acquire)
     }
 
-    pub(super) fn release_early(&self, error: Error) {
+    pub(super) fn release_early(&self, error: Error, deadline: Instant) {
         let mut state = self.state.lock();
-        state.early_error = Some(error);
+        let trouble = state.trouble.get_or_insert_default();
+        (trouble.early_error, trouble.deadline) = (Some(error), Some(deadline));
         let waker = state.waker.take();
         drop(state);
         waker.into_iter().for_each(Waker::wake);
     }
 
     /// An error's `may_have_run` says whether any of the request was written.
-    #[inline]
     pub(super) fn settle(self: Arc<Self>, outcome: Result<Answer>, deadline: Option<Instant>) {
-        let mut state = self.state.lock();
-        if let Some(on_settled) = state.on_settled.take() {
-            drop(state);
-            return on_settled(outcome);
+        match outcome {
+            Ok(Answer { frames, has_errors: false }) => self.answer(|place| *place = frames),
+            outcome => self.finish(|state| {
+                let trouble = state.trouble.get_or_insert_default();
+                (trouble.outcome, trouble.deadline) = (Some(outcome), deadline);
+            }),
         }
-        state.outcome = Some(outcome);
-        state.deadline = deadline;
+    }
+
+    /// Settles the call with frames that hold no error, which `fill` puts in their place.
+    #[inline]
+    pub(super) fn answer(self: Arc<Self>, fill: impl FnOnce(&mut Buffer)) {
+        self.finish(|state| {
+            fill(&mut state.frames);
+            state.is_answered = true;
+        });
+    }
+
+    #[inline]
+    fn finish(self: Arc<Self>, store: impl FnOnce(&mut State)) {
+        let mut state = self.state.lock();
+        store(&mut state);
+        if state.trouble.is_some() {
+            State::notify_detached(&mut state);
+        }
         let waker = state.waker.take();
         drop(state);
-        // The caller then frees the call on the thread that allocates the next one.
+        // Before the caller runs, so that it can use the call again.
         drop(self);
         waker.into_iter().for_each(Waker::wake);
+    }
+}
+
+impl State {
+    fn take_outcome(&mut self) -> Option<Result<Answer>> {
+        if std::mem::take(&mut self.is_answered) {
+            let frames = std::mem::replace(&mut self.frames, Buffer::EMPTY);
+            return Some(Ok(Answer { frames, has_errors: false }));
+        }
+        self.trouble.as_mut()?.outcome.take()
+    }
+
+    /// Hands the outcome, if there is one, to the callback, if there is one.
+    #[cold]
+    fn notify_detached(state: &mut MutexGuard<'_, Self>) {
+        if state.trouble.as_ref().is_some_and(|trouble| trouble.on_settled.is_some())
+            && let Some(outcome) = state.take_outcome()
+            && let Some(on_settled) = state.trouble.take().and_then(|trouble| trouble.on_settled)
+        {
+            MutexGuard::unlocked(state, || on_settled(outcome));
+        }
     }
 }
 
@@ -134,74 +216,99 @@ impl Call {
 ///
 /// Dropping it withdraws the request if that is still unwritten, and otherwise discards the reply.
 #[must_use]
+#[derive(Default)]
 pub(crate) struct Pending {
-    call: Arc<Call>,
-    withdraw_on_drop: bool,
+    /// Gone once the caller has been handed what finally became of the request.
+    call: Option<Arc<Call>>,
 }
 
 impl Pending {
-    /// The deadline that the driver gave the request, once that has an outcome.
-    pub(crate) fn deadline(&self) -> Option<Instant> {
-        self.call.state.lock().deadline
-    }
-
-    /// Whether the caller has been handed what finally became of the request. After a timeout, the
-    /// server may still run it.
+    /// After a timeout it is not, as the server may still run the request.
     #[inline]
     pub(crate) fn is_settled(&self) -> bool {
-        !self.withdraw_on_drop
+        self.call.is_none()
+    }
+
+    /// Reads an answer without errors where it lies. Unless that gives a value, nothing has changed,
+    /// and the future is to be polled.
+    #[inline]
+    pub(crate) fn try_read<T>(&mut self, read: impl FnOnce(&Buffer) -> Option<T>) -> Option<T> {
+        // The driver lets go of the call when it has settled it.
+        let Call { request, state, unwanted } = Arc::get_mut(self.call.as_mut()?)?;
+        let state = state.get_mut();
+        let value =
+            (state.is_answered && state.trouble.is_none()).then(|| read(&state.frames))??;
+        (state.is_answered, *unwanted.get_mut()) = (false, false);
+        if !state.frames.is_inline() {
+            state.frames = Buffer::EMPTY;
+        }
+        let spare = request.wire.is_inline();
+        let _ = SPARE.try_with(|place| place.set(self.call.take().filter(|_| spare)));
+        self.call = None;
+        Some(value)
     }
 
     /// Keeps the request from being written, if it is not too late.
     pub(crate) fn withdraw(&self) {
-        self.call.unwanted.store(true, Ordering::Release);
+        self.call.iter().for_each(|call| call.unwanted.store(true, Ordering::Release));
     }
 
     /// Lets a request that is not settled go on without its caller. `on_settled` gets its final
     /// outcome, however late, and may run on the driver or right here.
     pub(crate) fn detach(mut self, on_settled: impl FnOnce(Result<Answer>) + Send + 'static) {
-        self.withdraw_on_drop = false;
-        let mut state = self.call.state.lock();
-        match state.outcome.take() {
-            Some(outcome) => {
-                drop(state);
-                on_settled(outcome);
-            }
-            None => state.on_settled = Some(Box::new(on_settled)),
+        let Some(call) = self.call.take() else { return };
+        let mut state = call.state.lock();
+        state.trouble.get_or_insert_default().on_settled = Some(Box::new(on_settled));
+        State::notify_detached(&mut state);
+        let waker = state.waker.take();
+        drop((state, waker));
+    }
+
+    /// The outcome, with the deadline that the driver gave the request if it has gone wrong.
+    pub(crate) fn poll_outcome(
+        &mut self,
+        cx: &mut Context<'_>,
+    ) -> Poll<(Result<Answer>, Option<Instant>)> {
+        let Some(call) = &self.call else { return Poll::Pending };
+        let mut state = call.state.lock();
+        let deadline = state.trouble.as_ref().and_then(|trouble| trouble.deadline);
+        if let Some(error) = state.trouble.as_mut().and_then(|trouble| trouble.early_error.take()) {
+            return Poll::Ready((Err(error), deadline));
         }
+        let Some(outcome) = state.take_outcome() else {
+            match &mut state.waker {
+                Some(waker) => waker.clone_from(cx.waker()),
+                empty => *empty = Some(cx.waker().clone()),
+            }
+            return Poll::Pending;
+        };
+        drop(state);
+        self.call = None;
+        Poll::Ready((outcome, deadline))
+    }
+
+    #[cold]
+    fn give_up(&mut self) {
+        self.withdraw();
+        // A waker keeps its task's memory alive.
+        let waker = self.call.as_ref().and_then(|call| call.state.lock().waker.take());
+        drop(waker);
     }
 }
 
 impl Future for Pending {
     type Output = Result<Answer>;
 
-    #[inline]
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let Self { call, withdraw_on_drop } = self.get_mut();
-        let mut state = call.state.lock();
-        if let Some(error) = state.early_error.take() {
-            return Poll::Ready(Err(error));
-        }
-        if let Some(outcome) = state.outcome.take() {
-            *withdraw_on_drop = false;
-            return Poll::Ready(outcome);
-        }
-        match &mut state.waker {
-            Some(waker) => waker.clone_from(cx.waker()),
-            empty => *empty = Some(cx.waker().clone()),
-        }
-        Poll::Pending
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        self.poll_outcome(cx).map(|(outcome, _)| outcome)
     }
 }
 
 impl Drop for Pending {
     #[inline]
     fn drop(&mut self) {
-        if self.withdraw_on_drop {
-            self.withdraw();
-            // A waker keeps its task's memory alive.
-            let waker = self.call.state.lock().waker.take();
-            drop(waker);
+        if self.call.is_some() {
+            self.give_up();
         }
     }
 }

@@ -55,8 +55,10 @@ pub(super) struct Driver {
     timer: Option<Pin<Box<Sleep>>>,
     next_check: Option<Instant>,
     earliest_check: Instant,
-    /// Callers who have been answered since the last write, and will probably send again.
+    /// Callers who have been answered, and will probably send again.
     expected: usize,
+    /// How many had sent again when the driver last chose to wait for more.
+    gathered: usize,
     /// Why the driver ended, if it got to say.
     ending: Option<Error>,
 }
@@ -87,6 +89,7 @@ impl Driver {
             next_check: None,
             earliest_check: Instant::now(),
             expected: 0,
+            gathered: 0,
             ending: None,
         }
     }
@@ -270,16 +273,27 @@ impl Driver {
     /// are ready have run: a woken driver runs next on tokio's multi-thread runtime, and would
     /// otherwise pay a system call for almost every command.
     fn collect(&mut self, cx: &mut Context<'_>, now: Instant) -> bool {
-        let Some(order) = self.inbox.collect(&mut self.collected, self.expected, cx.waker()) else {
-            self.expected = 0;
-            return pin!(tokio::task::yield_now()).poll(cx).is_ready();
+        let order = match self.inbox.collect(
+            &mut self.collected,
+            self.gathered + 1..self.expected,
+            cx.waker(),
+        ) {
+            Ok(order) => order,
+            Err(waiting) => {
+                self.gathered = waiting;
+                return pin!(tokio::task::yield_now()).poll(cx).is_ready();
+            }
+        };
+        // Those who did not come while the driver waited for them are not expected any more.
+        self.expected = match std::mem::take(&mut self.gathered) {
+            0 => self.expected.saturating_sub(self.collected.len()),
+            _ => 0,
         };
         self.order = self.order.max(order);
         if self.order == Order::Serve && self.client_closing.poll_unpin(cx).is_ready() {
             self.order = Order::Finish;
         }
         if let Some(deadline) = self.queue.admit(&mut self.collected, now) {
-            self.expected = 0;
             self.check_by(deadline.min(now + RECHECK));
         }
         true

@@ -3,7 +3,7 @@
 use super::call::Answer;
 use crate::{
     error::Result,
-    resp::{Buffer, Scanner},
+    resp::{Buffer, INLINE, Scanner, after_flat_frame},
 };
 use bytes::Bytes;
 
@@ -74,7 +74,30 @@ impl Inbound {
         self.start = self.framed;
     }
 
+    /// Adds up to `most` frames to the answer for as long as they are plain values, and returns how many.
     #[inline]
+    pub(super) fn skip_flat_frames(&mut self, most: usize) -> usize {
+        let (unframed, mut count) = (self.buffer.get(self.framed..).unwrap_or_default(), 0);
+        let mut rest = unframed;
+        while count < most
+            && let Some(tail) = after_flat_frame(rest)
+        {
+            (rest, count) = (tail, count + 1);
+        }
+        self.framed += unframed.len() - rest.len();
+        count
+    }
+
+    /// The answer, if it has no errors and fits inline.
+    #[inline]
+    pub(super) fn take_small_answer(&mut self) -> Option<&[u8]> {
+        let is_small =
+            !self.has_errors && self.set_aside.is_empty() && self.framed - self.start <= INLINE;
+        is_small.then(|| {
+            self.buffer.get(std::mem::replace(&mut self.start, self.framed)..self.framed)
+        })?
+    }
+
     pub(super) fn take_answer(&mut self) -> Answer {
         let range = std::mem::replace(&mut self.start, self.framed)..self.framed;
         let bytes = self.buffer.get(range.clone()).unwrap_or_default();

@@ -3,7 +3,7 @@
 use super::call::Call;
 use crate::error::Error;
 use parking_lot::Mutex;
-use std::{sync::Arc, task::Waker};
+use std::{ops::Range, sync::Arc, task::Waker};
 use tokio::sync::Notify;
 
 /// What the connection's owner wants of the driver, in rising urgency.
@@ -64,22 +64,22 @@ impl Inbox {
         driver.into_iter().for_each(Waker::wake);
     }
 
-    /// Swaps the waiting calls into `empty`, and has the next one wake the driver. Returns `None`,
-    /// and does neither, if there are some but fewer than `worthwhile`.
+    /// Swaps the waiting calls into `empty`, and has the next one wake the driver. If their
+    /// number is in `too_few`, it does neither and returns that number.
     #[inline]
     pub(super) fn collect(
         &self,
         empty: &mut Vec<Arc<Call>>,
-        worthwhile: usize,
+        too_few: Range<usize>,
         driver: &Waker,
-    ) -> Option<Order> {
+    ) -> Result<Order, usize> {
         let mut state = self.state.lock();
-        if (1..worthwhile).contains(&state.calls.len()) {
-            return None;
+        if too_few.contains(&state.calls.len()) {
+            return Err(state.calls.len());
         }
         std::mem::swap(&mut state.calls, empty);
         state.driver.get_or_insert_with(|| driver.clone());
-        Some(state.order)
+        Ok(state.order)
     }
 
     pub(super) fn shrink(&self) {

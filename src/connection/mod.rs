@@ -31,7 +31,7 @@ pub(crate) use sockets::Sockets;
 
 use driver::Driver;
 use inbox::{Inbox, Order};
-use std::{sync::Arc, task::Waker};
+use std::{sync::Arc, task::Waker, time::Duration};
 
 /// Requests reach the server in the order they were sent. Dropping the connection lets what is in
 /// flight finish, and then closes the socket.
@@ -84,7 +84,17 @@ impl Connection {
     /// Like `send`, but saves the first poll.
     #[inline]
     pub(crate) fn send_waking(&self, request: Request, waker: Option<&Waker>) -> Pending {
-        let (call, pending) = call::Call::new(request, waker);
+        self.submit(call::Call::new(request, waker))
+    }
+
+    /// Like `send_waking`, for one plain command that fits inline.
+    #[inline]
+    pub(crate) fn send_small(&self, wire: &[u8], timeout: Duration, waker: &Waker) -> Pending {
+        self.submit(call::Call::small(wire, timeout, waker))
+    }
+
+    #[inline]
+    fn submit(&self, (call, pending): (Arc<call::Call>, Pending)) -> Pending {
         if self.inbox.submit(call) {
             self.start_driver(None);
         }

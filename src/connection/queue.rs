@@ -3,7 +3,7 @@
 //! This is also where callers wait for room: a request's bytes are its caller's until they are
 //! written, so the queue is as large as its living callers make it and no larger.
 
-use super::call::Call;
+use super::call::{Call, Expect, Request};
 use crate::error::Error;
 use std::{collections::VecDeque, sync::Arc};
 use tokio::time::Instant;
@@ -16,13 +16,17 @@ pub(super) struct Entry {
     pub(super) deadline: Instant,
     /// The request's bytes and the memory around them.
     pub(super) weight: usize,
+    /// From the request, whose memory is cold by the time its answer comes.
+    pub(super) replies: usize,
+    pub(super) expect: Expect,
 }
 
 impl Entry {
     #[inline]
     pub(super) fn new(call: Arc<Call>, now: Instant) -> Self {
         let weight = call.request.wire.len() + size_of::<Call>();
-        Self { deadline: call.request.deadline.resolve(now), weight, call }
+        let Request { replies, expect, deadline, .. } = call.request;
+        Self { deadline: deadline.resolve(now), weight, replies, expect, call }
     }
 
     pub(super) fn fail(self, error: Error) {

@@ -32,7 +32,7 @@ struct Sent {
 impl Sent {
     fn release(&mut self, error: impl FnOnce() -> Error) {
         if !std::mem::replace(&mut self.released, true) {
-            self.entry.call.release_early(error().with_may_have_run(true));
+            self.entry.call.release_early(error().with_may_have_run(true), self.entry.deadline);
         }
     }
 }
@@ -118,14 +118,13 @@ impl Session {
     fn stage(&mut self, queue: &mut Queue, now: Instant) {
         while self.sent_weight < self.config.request_budget {
             let Some(mut entry) = queue.pop(now) else { return };
-            if entry.call.request.expect == Expect::Login {
+            if entry.expect == Expect::Login {
                 if self.multi == Multi::Asked {
                     return queue.unpop(entry);
                 }
                 self.multi = Multi::Unproven;
             }
-            let is_probe =
-                entry.call.request.expect == Expect::Transaction && self.multi != Multi::Allowed;
+            let is_probe = entry.expect == Expect::Transaction && self.multi != Multi::Allowed;
             if is_probe {
                 queue.unpop(entry);
                 if self.multi == Multi::Asked {
@@ -205,9 +204,12 @@ impl Session {
         self.quiet_since = now;
         let mut answered = 0;
         while let Some(frame) = self.inbound.next_frame()? {
-            let oldest = self.sent.front().map(|sent| &sent.entry.call.request);
+            let oldest = self.sent.front().map(|sent| &sent.entry);
             let is_notice = match listener {
-                Some(listener) => notice::deliver(frame, self.is_resp3, oldest, listener.as_mut()),
+                Some(listener) => {
+                    let request = oldest.map(|entry| &entry.call.request);
+                    notice::deliver(frame, self.is_resp3, request, listener.as_mut())
+                }
                 None => frame.first() == Some(&b'>'),
             };
             if is_notice {
@@ -229,6 +231,9 @@ impl Session {
                 continue;
             }
             self.received += 1;
+            if listener.is_none() && self.received < oldest.replies {
+                self.received += self.inbound.skip_flat_frames(oldest.replies - self.received);
+            }
             if self.received >= oldest.replies {
                 self.answer_oldest(queue, now)?;
                 answered += 1;
@@ -247,6 +252,24 @@ impl Session {
         self.sent_weight -= entry.weight;
         let too_large = std::mem::take(&mut self.discarding)
             || self.inbound.framed_size() > self.config.max_reply_size;
+        if !too_large
+            && !is_probe
+            && let Some(frames) = self.inbound.take_small_answer()
+        {
+            entry.call.answer(|place| place.overwrite(frames));
+            return Ok(());
+        }
+        self.answer_other(Sent { entry, is_probe, released: false }, too_large, queue, now)
+    }
+
+    #[inline(never)]
+    fn answer_other(
+        &mut self,
+        Sent { entry, is_probe, .. }: Sent,
+        too_large: bool,
+        queue: &mut Queue,
+        now: Instant,
+    ) -> Result<()> {
         let answer = self.inbound.take_answer();
         // At any depth, and also where Redis 6.2 has wrapped it in a script error.
         if answer.has_errors && memchr::memmem::find(&answer.frames, b"-READONLY ").is_some() {
@@ -273,7 +296,7 @@ impl Session {
             (Some(refusal), _) => {
                 self.multi = Multi::Unproven;
                 match queue.pop(now) {
-                    Some(next) if next.call.request.expect == Expect::Transaction => {
+                    Some(next) if next.expect == Expect::Transaction => {
                         next.fail(Error::from_server(refusal).with_command(b"MULTI"));
                     }
                     Some(next) => queue.unpop(next),
@@ -339,7 +362,7 @@ impl Session {
     }
 
     pub(super) fn owes_pop(&self) -> bool {
-        self.sent.iter().any(|sent| sent.entry.call.request.expect == Expect::Pop)
+        self.sent.iter().any(|sent| sent.entry.expect == Expect::Pop)
     }
 
     /// Lets every caller go, while their replies are still owed.

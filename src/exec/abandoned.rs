@@ -4,6 +4,7 @@
 use crate::{
     connection::{Answer, Pending},
     error::{ErrorKind, Result},
+    resp::Buffer,
 };
 use parking_lot::Mutex;
 use std::{
@@ -119,7 +120,7 @@ type Afterwards = Box<dyn FnOnce(&Result<Answer>) + Send + Sync>;
 /// A [`Pending`] that, if it is a write, is counted as abandoned when nobody sees it answered.
 #[must_use]
 pub(crate) struct InFlight<'a> {
-    pending: Option<Pending>,
+    pending: Pending,
     /// `None` for a read.
     abandoned: Option<&'a Arc<Abandoned>>,
 }
@@ -127,19 +128,31 @@ pub(crate) struct InFlight<'a> {
 impl<'a> InFlight<'a> {
     #[inline]
     pub(crate) fn new(pending: Pending, writes: bool, abandoned: &'a Arc<Abandoned>) -> Self {
-        Self { pending: Some(pending), abandoned: writes.then_some(abandoned) }
+        Self { pending, abandoned: writes.then_some(abandoned) }
     }
 
-    pub(crate) fn deadline(&self) -> Option<Instant> {
-        self.pending.as_ref()?.deadline()
+    /// See [`Pending::try_read`].
+    #[inline]
+    pub(crate) fn try_read<T>(&mut self, read: impl FnOnce(&Buffer) -> Option<T>) -> Option<T> {
+        self.pending.try_read(read)
+    }
+
+    /// See [`Pending::poll_outcome`].
+    pub(crate) fn poll_outcome(
+        &mut self,
+        cx: &mut Context<'_>,
+    ) -> Poll<(Result<Answer>, Option<Instant>)> {
+        let (outcome, deadline) = ready!(self.pending.poll_outcome(cx));
+        if let Some(abandoned) = self.abandoned.filter(|_| is_lost(&outcome)) {
+            abandoned.begin(None).observe(&outcome);
+        }
+        Poll::Ready((outcome, deadline))
     }
 
     /// Withdraws the request unless it is settled, and has `afterwards` see its final outcome.
     pub(super) fn abandon(&mut self, afterwards: impl FnOnce() -> Option<Afterwards>) {
-        let Some(pending) = self.pending.take().filter(|pending| !pending.is_settled()) else {
-            return;
-        };
-        let Some(abandoned) = self.abandoned else { return };
+        let Some(abandoned) = self.abandoned.filter(|_| !self.pending.is_settled()) else { return };
+        let pending = std::mem::take(&mut self.pending);
         let (ticket, afterwards) = (abandoned.begin(None), afterwards());
         pending.withdraw();
         pending.detach(move |outcome| {
@@ -154,19 +167,14 @@ impl Future for InFlight<'_> {
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let Some(pending) = &mut self.pending else { return Poll::Pending };
-        let outcome = ready!(Pin::new(pending).poll(cx));
-        if let Some(abandoned) = self.abandoned.filter(|_| is_lost(&outcome)) {
-            abandoned.begin(None).observe(&outcome);
-        }
-        Poll::Ready(outcome)
+        self.poll_outcome(cx).map(|(outcome, _)| outcome)
     }
 }
 
 impl Drop for InFlight<'_> {
     #[inline]
     fn drop(&mut self) {
-        if self.abandoned.is_some() {
+        if !self.pending.is_settled() {
             self.abandon(|| None);
         }
     }

@@ -4,10 +4,12 @@ use bytes::Bytes;
 use std::ops::Deref;
 
 /// Fits a SET of a 64-byte value, and makes the whole enum 128 bytes.
-pub(super) const INLINE: usize = 126;
+pub(crate) const INLINE: usize = 119;
 
 /// The bytes of a request or a reply.
+// The wide tag keeps every variant aligned, so that a move is a few whole words.
 #[derive(Clone)]
+#[repr(u64)]
 pub(crate) enum Buffer {
     Inline { len: u8, bytes: [u8; INLINE] },
     Heap(Vec<u8>),
@@ -27,6 +29,24 @@ impl Buffer {
             }
             None => Self::Heap(source.to_vec()),
         }
+    }
+
+    /// Like `copy_of`, but touches no more memory than `source` needs.
+    #[inline]
+    pub(crate) fn overwrite(&mut self, source: &[u8]) {
+        if let Self::Inline { len, bytes } = self
+            && let Some(start) = bytes.get_mut(..source.len())
+        {
+            start.copy_from_slice(source);
+            *len = source.len() as u8;
+        } else {
+            *self = Self::copy_of(source);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn is_inline(&self) -> bool {
+        matches!(self, Self::Inline { .. })
     }
 
     /// A second handle on the same bytes, which copies them only if they are inline.

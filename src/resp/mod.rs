@@ -9,9 +9,9 @@ mod scanner;
 mod tests;
 mod value;
 
-pub(crate) use buffer::Buffer;
+pub(crate) use buffer::{Buffer, INLINE};
 pub(crate) use encoder::{Encoder, KeyMarks, Name, arguments};
 pub(crate) use reply::{Cursor, Token};
 pub use reply::{Items, Reply};
-pub(crate) use scanner::{Scanner, error_line, frames};
+pub(crate) use scanner::{Scanner, after_flat_frame, error_line, frames};
 pub use value::Value;

@@ -181,7 +181,7 @@ impl<'a> Reply<'a> {
     /// Like [`bytes`](Self::bytes), checked to be UTF-8.
     #[inline]
     pub fn str(&self) -> Result<&'a str> {
-        std::str::from_utf8(self.bytes()?).map_err(|_| self.mismatch("UTF-8 text"))
+        simdutf8::basic::from_utf8(self.bytes()?).map_err(|_| self.mismatch("UTF-8 text"))
     }
 
     #[inline]

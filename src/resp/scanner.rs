@@ -22,6 +22,18 @@ impl Scanner {
     /// is whole, and is then ready for the next frame.
     #[inline]
     pub(crate) fn scan(&mut self, input: &[u8]) -> Result<Option<usize>> {
+        if self.scanned == 0
+            && self.searched == 0
+            && self.owed == 0
+            && self.blob_left.is_none()
+            && let Some(rest) = after_flat_frame(input)
+        {
+            return Ok(Some(input.len() - rest.len()));
+        }
+        self.resume(input)
+    }
+
+    fn resume(&mut self, input: &[u8]) -> Result<Option<usize>> {
         let mut rest = input.get(self.scanned..).unwrap_or_default();
         let outcome = self.advance(&mut rest);
         let scanned = input.len() - rest.len();
@@ -51,6 +63,11 @@ impl Scanner {
         let mut blob = self.blob_left.take();
         loop {
             if blob.is_none() {
+                while self.owed > 0
+                    && let Some(tail) = after_flat_frame(rest)
+                {
+                    (*rest, self.owed) = (tail, self.owed - 1);
+                }
                 let (head, tail) = read_head(rest).inspect_err(|_| self.searched = rest.len())?;
                 *rest = tail;
                 match head {
@@ -92,6 +109,18 @@ impl Scanner {
     #[inline]
     pub(crate) fn take_saw_error(&mut self) -> bool {
         std::mem::take(&mut self.saw_error)
+    }
+}
+
+/// What follows the first frame, if that is whole and one of the common single values.
+#[inline(always)]
+pub(crate) fn after_flat_frame(input: &[u8]) -> Option<&[u8]> {
+    if !matches!(input.first(), Some(b'$' | b'+' | b':' | b'_')) {
+        return None;
+    }
+    match read_head(input).ok()? {
+        (Head::Blob(_, len), rest) => line_end(rest.get(len..)?).ok(),
+        (_, rest) => Some(rest),
     }
 }
 
