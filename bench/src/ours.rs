@@ -3,11 +3,12 @@
 use anyhow::{Context, Result, bail};
 use bytes::Bytes;
 use futures::StreamExt;
-use redlatch::{Client, Config, Event, LockGuard, Reserve, Subscription, Tls};
+use redlatch::{Client, Config, Event, FromReply, LockGuard, Reserve, Subscription, Tls};
 use std::{collections::HashMap, time::Duration};
+use std::{marker::PhantomData, ops::Deref};
 use workloads::{
-    Connect, Contender, Endpoint,
-    commands::{self, Commands},
+    Connect, Contender, Endpoint, Workload,
+    commands::{self, Commands, Kind::Pipeline},
     lock::{self, Locker},
     stock::{self, Seller},
     subscriber::{self, Subscriber},
@@ -20,7 +21,15 @@ pub const WITH_A_TENTH: &str = "redlatch-tenth";
 
 pub fn contenders() -> Vec<Contender> {
     vec![
-        commands::contender::<Redlatch>(NAME),
+        // The cheapest owned type for each: a lone large value becomes `Bytes` without a copy.
+        Contender {
+            supports: |workload| matches!(workload, Workload::Commands(kind) if kind != Pipeline),
+            ..commands::contender::<Redlatch>(NAME)
+        },
+        Contender {
+            supports: |workload| workload == Workload::Commands(Pipeline),
+            ..commands::contender::<Redlatch<Vec<u8>>>(NAME)
+        },
         subscriber::contender::<Messages>(NAME),
         lock::contender::<Redlatch>(NAME),
         watch::contender::<Redlatch>(NAME),
@@ -30,11 +39,11 @@ pub fn contenders() -> Vec<Contender> {
 }
 
 #[derive(Clone)]
-struct Redlatch(Client);
+struct Redlatch<Blob = Bytes>(Client, PhantomData<fn() -> Blob>);
 
-impl Connect for Redlatch {
+impl<Blob: Clone + 'static> Connect for Redlatch<Blob> {
     async fn connect(endpoint: &Endpoint) -> Result<Self> {
-        Ok(Self(connect(endpoint).await?))
+        Ok(Self(connect(endpoint).await?, PhantomData))
     }
 }
 
@@ -47,10 +56,10 @@ pub async fn connect(endpoint: &Endpoint) -> Result<Client> {
     Ok(Client::connect(config).await?)
 }
 
-impl Commands for Redlatch {
-    type Blob = Bytes;
+impl<Blob: Clone + FromReply + Deref<Target = [u8]>> Commands for Redlatch<Blob> {
+    type Blob = Blob;
 
-    async fn get(&mut self, key: &str) -> Result<Option<Bytes>> {
+    async fn get(&mut self, key: &str) -> Result<Option<Blob>> {
         Ok(self.0.get(key).await?)
     }
 
@@ -58,7 +67,7 @@ impl Commands for Redlatch {
         Ok(self.0.set(key, value).await?)
     }
 
-    async fn get_each(&mut self, keys: &[String]) -> Result<Vec<Option<Bytes>>> {
+    async fn get_each(&mut self, keys: &[String]) -> Result<Vec<Option<Blob>>> {
         let gets: Vec<_> = keys.iter().map(|key| self.0.get(key)).collect();
         Ok(self.0.pipeline(gets).await?)
     }

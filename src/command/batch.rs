@@ -25,7 +25,7 @@ pub trait Batch {
     type Decoder: Decode<Output = Self::Output> + 'static;
 
     #[doc(hidden)]
-    fn append(self, to: &mut Appender<'_>) -> Self::Decoder;
+    fn append(&mut self, to: &mut Appender<'_>) -> Self::Decoder;
 }
 
 /// Collects a batch. It is `pub` only because `Batch` names it.
@@ -38,15 +38,15 @@ impl Batch for () {
     type Output = ();
     type Decoder = ();
 
-    fn append(self, _: &mut Appender<'_>) {}
+    fn append(&mut self, _: &mut Appender<'_>) {}
 }
 
 impl<B: Batch> Batch for Option<B> {
     type Output = Option<B::Output>;
     type Decoder = Option<B::Decoder>;
 
-    fn append(self, to: &mut Appender<'_>) -> Self::Decoder {
-        self.map(|batch| batch.append(to))
+    fn append(&mut self, to: &mut Appender<'_>) -> Self::Decoder {
+        self.as_mut().map(|batch| batch.append(to))
     }
 }
 
@@ -54,12 +54,9 @@ impl<B: Batch> Batch for Vec<B> {
     type Output = Vec<B::Output>;
     type Decoder = Vec<B::Decoder>;
 
-    fn append(self, to: &mut Appender<'_>) -> Self::Decoder {
+    fn append(&mut self, to: &mut Appender<'_>) -> Self::Decoder {
         to.plan.reserve(self.len());
-        // Not `collect`, which would keep the much larger allocation of the commands.
-        let mut decoders = Vec::with_capacity(self.len());
-        decoders.extend(self.into_iter().map(|batch| batch.append(to)));
-        decoders
+        self.iter_mut().map(|batch| batch.append(to)).collect()
     }
 }
 
@@ -67,9 +64,9 @@ impl<B: Batch, const N: usize> Batch for [B; N] {
     type Output = [B::Output; N];
     type Decoder = [B::Decoder; N];
 
-    fn append(self, to: &mut Appender<'_>) -> Self::Decoder {
+    fn append(&mut self, to: &mut Appender<'_>) -> Self::Decoder {
         to.plan.reserve(N);
-        self.map(|batch| batch.append(to))
+        self.each_mut().map(|batch| batch.append(to))
     }
 }
 
@@ -79,7 +76,7 @@ macro_rules! tuple {
             type Output = ($($field::Output,)+);
             type Decoder = ($($field::Decoder,)+);
 
-            fn append(self, to: &mut Appender<'_>) -> Self::Decoder {
+            fn append(&mut self, to: &mut Appender<'_>) -> Self::Decoder {
                 to.plan.reserve([$($index),+].len());
                 ($(self.$index.append(to),)+)
             }
@@ -89,7 +86,7 @@ macro_rules! tuple {
 for_each_tuple!(tuple);
 
 /// Encodes a batch, and returns what reads its replies.
-pub(crate) fn encode<B: Batch>(handle: &Handle, batch: B) -> Result<(Plan, B::Decoder)> {
+pub(crate) fn encode<B: Batch>(handle: &Handle, mut batch: B) -> Result<(Plan, B::Decoder)> {
     let mut plan = PlanBuilder::default();
     let decoder = batch.append(&mut Appender { handle, plan: &mut plan });
     Ok((plan.build()?, decoder))
@@ -98,7 +95,7 @@ pub(crate) fn encode<B: Batch>(handle: &Handle, batch: B) -> Result<(Plan, B::De
 /// The same between MULTI and EXEC.
 pub(crate) fn encode_transaction<B: Batch>(
     handle: &Handle,
-    batch: B,
+    mut batch: B,
 ) -> Result<(Plan, Exec<B::Decoder>)> {
     let (plan, decoder) =
         PlanBuilder::transaction(|plan| batch.append(&mut Appender { handle, plan }));

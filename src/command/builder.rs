@@ -76,7 +76,7 @@ macro_rules! builder {
             type Decoder = $crate::command::Decoder<T>;
 
             #[inline]
-            fn append(self, to: &mut $crate::command::Appender<'_>) -> Self::Decoder {
+            fn append(&mut self, to: &mut $crate::command::Appender<'_>) -> Self::Decoder {
                 self.0.append(to)
             }
         }

@@ -6,6 +6,7 @@ mod cmd;
 mod decode;
 mod raw;
 mod script;
+mod sending;
 
 pub use batch::Batch;
 pub(crate) use batch::{Appender, encode, encode_transaction, pipeline, transaction};

@@ -291,16 +291,18 @@ impl Command {
     /// Checks the command and settles its flags. Must precede sending.
     #[inline]
     pub(crate) fn finish(&mut self) -> Result<()> {
+        if self.encoder.fault().is_none() && !self.flags.intersects(Flags::RAW | Flags::MAY_BLOCK) {
+            return Ok(());
+        }
+        self.inspect()
+    }
+
+    fn inspect(&mut self) -> Result<()> {
         if let Some(fault) = self.encoder.fault() {
             return Err(fault.clone().with_command(&catalog::name_of(self.encoder.wire())));
         }
-        if self.flags.intersects(Flags::RAW | Flags::MAY_BLOCK) {
-            self.flags = catalog::inspect(
-                self.encoder.wire(),
-                self.flags,
-                self.encoder.keys().next().is_some(),
-            )?;
-        }
+        let has_keys = self.encoder.keys().next().is_some();
+        self.flags = catalog::inspect(self.encoder.wire(), self.flags, has_keys)?;
         Ok(())
     }
 }

@@ -193,7 +193,6 @@ impl PlanBuilder {
     }
 
     /// Adds a command that the user listed.
-    #[inline]
     pub(crate) fn push(&mut self, command: &mut Command) {
         match command.finish() {
             Err(error) => self.reject(error),
@@ -204,7 +203,7 @@ impl PlanBuilder {
     }
 
     /// Adds a command of ours, which takes no index.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push_own(&mut self, command: &Command) {
         let (mut flags, wire) = (command.flags, command.encoder.wire());
         match command.script.as_ref().filter(|script| self.sent_scripts.is_first(script)) {
@@ -215,8 +214,12 @@ impl PlanBuilder {
             None => self.wire.extend_from_slice(wire),
         }
         // Keys follow the source, so they keep their distance from the end.
-        let place = |offset: usize| self.wire.len() + offset - wire.len();
-        self.keys.extend(command.encoder.key_ranges().map(|key| place(key.start)..place(key.end)));
+        let end = self.wire.len();
+        let place = |offset: usize| end - (wire.len() - offset);
+        command
+            .encoder
+            .key_ranges()
+            .for_each(|key| self.keys.push(place(key.start)..place(key.end)));
         self.flags |= flags;
         let (wire_end, keys_end) = (self.wire.len(), self.keys.len());
         self.steps.push(Step {

@@ -194,6 +194,7 @@ impl<'a> Reply<'a> {
     }
 
     /// Shares the reply's memory only where the string is most of it, so that little is pinned.
+    #[inline]
     pub(crate) fn shared_bytes(&self) -> Result<Bytes> {
         Ok(match (self.token, self.owner) {
             (Token::Bytes(bytes), Some(owner)) if bytes.len() > owner.len() / 2 => {
