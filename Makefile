@@ -1,6 +1,8 @@
 # ARGS goes to the test runner or the benchmark: make test ARGS=watch, make bench ARGS=--help.
 ARGS ?=
 PROFILE ?= release
+# The services of docker-compose.yml that test-docker runs the suite against.
+SERVICES ?= redis sentinel cluster
 
 .PHONY: test demo bench test-docker server
 
@@ -15,7 +17,9 @@ bench: server
 	@cargo run --profile $(PROFILE) --manifest-path bench/Cargo.toml -- --chart bench/ratios.svg $(ARGS)
 
 test-docker: server
-	scripts/with-docker-server cargo test --all-features --test suite -- $(ARGS)
+	for service in $(SERVICES); do \
+		scripts/with-docker-server $$service cargo test --all-features --test suite -- $(ARGS) || exit; \
+	done
 
 server:
 	@scripts/ensure-server
