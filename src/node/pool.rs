@@ -8,7 +8,10 @@ use crate::{
 use deadpool::managed::{self, Metrics, Object, PoolError, QueueMode, RecycleError, RecycleResult};
 use parking_lot::Mutex;
 use std::{
-    sync::{Arc, Weak},
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 use tokio::{
@@ -35,6 +38,9 @@ struct Shared {
     /// deadpool cannot be made smaller while it is busy, so callers queue here instead.
     seats: Arc<Semaphore>,
     dials: Arc<Semaphore>,
+    /// After a failure, dials go one at a time until one succeeds.
+    has_failed: AtomicBool,
+    lone_dial: Arc<Semaphore>,
     waiting: Arc<Counter>,
     /// Unlike the figure of deadpool, this leaves out the dials under way.
     leased: Arc<Counter>,
@@ -85,8 +91,18 @@ impl Pool {
         let seats = Arc::new(Semaphore::new(size));
         Self(connections.map(|connections| {
             let dials = Arc::new(Semaphore::new(MOST_DIALS));
-            let (waiting, leased, upkeep) = Default::default();
-            Arc::new(Shared { connections, seats, dials, waiting, leased, upkeep })
+            let lone_dial = Arc::new(Semaphore::new(1));
+            let (has_failed, waiting, leased, upkeep) = Default::default();
+            Arc::new(Shared {
+                connections,
+                seats,
+                dials,
+                has_failed,
+                lone_dial,
+                waiting,
+                leased,
+                upkeep,
+            })
         }))
     }
 
@@ -100,18 +116,10 @@ impl Pool {
         let _waiting = shared.waiting.hold();
         loop {
             let seat = permit(&shared.seats).await?;
-            let Load { open, in_use, .. } = shared.load();
-            let lease = if open > in_use {
+            let lease = if shared.has_idle() {
                 shared.take(seat).await?
             } else {
-                // A dial outlives its caller, or callers who give up sooner than a handshake takes
-                // would never get a connection.
-                let (dial, shared) = (permit(&shared.dials).await?, Arc::clone(shared));
-                let opening = tokio::spawn(async move {
-                    let _dial = dial;
-                    shared.take(seat).await
-                });
-                opening.await.map_err(|_| Error::connection("the runtime shut down"))??
+                shared.dial(seat).await?
             };
             if let Some(lease) = lease {
                 return Ok(lease);
@@ -130,18 +138,42 @@ impl Shared {
         Load { open, in_use: self.leased.get(), waiting: self.waiting.get() }
     }
 
+    fn has_idle(&self) -> bool {
+        let Load { open, in_use, .. } = self.load();
+        open > in_use
+    }
+
+    /// Like `take`, but waits its turn to dial. The dial outlives its caller, or callers who give up
+    /// sooner than a handshake takes would never get a connection.
+    async fn dial(self: &Arc<Self>, seat: OwnedSemaphorePermit) -> Result<Option<Lease>> {
+        let mut turn = (permit(&self.dials).await?, None);
+        if self.has_failed.load(Ordering::Relaxed) {
+            turn.1 = Some(permit(&self.lone_dial).await?);
+        }
+        let shared = Arc::clone(self);
+        let opening = tokio::spawn(async move {
+            let _turn = turn;
+            shared.take(seat).await
+        });
+        opening.await.map_err(|_| Error::connection("the runtime shut down"))?
+    }
+
     /// An idle connection or a new one. `None` means that the server is full, and to queue again.
     async fn take(self: &Arc<Self>, seat: OwnedSemaphorePermit) -> Result<Option<Lease>> {
         match self.connections.get().await {
             Ok(object) => {
                 if Object::metrics(&object).recycle_count == 0 {
+                    self.has_failed.store(false, Ordering::Relaxed);
                     self.start_upkeep();
                 }
                 let _counted = self.leased.hold();
                 Ok(Some(Lease { object: Some(object), is_clean: true, _counted, _seat: seat }))
             }
             Err(PoolError::Backend(error)) if is_full(&error) && self.withhold(seat) => Ok(None),
-            Err(PoolError::Backend(error)) => Err(error),
+            Err(PoolError::Backend(error)) => {
+                self.has_failed.store(true, Ordering::Relaxed);
+                Err(error)
+            }
             Err(_) => Err(Error::closed()),
         }
     }

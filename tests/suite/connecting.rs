@@ -315,3 +315,26 @@ async fn a_pool_dials_a_few_connections_at_a_time() {
     lab.relay.release();
     calls.await.unwrap();
 }
+
+#[tokio::test]
+async fn after_a_failure_a_pool_dials_one_connection_at_a_time() {
+    let lab = Lab::start().await;
+    let db = lab.connect("timeout=30s&connect_timeout=30s").await.dedicated();
+    lab.relay.refuse(true);
+    let mut first = poll_once(db.ping()).await;
+    tokio::select! {
+        outcome = &mut first => panic!("{outcome:?}"),
+        () = eventually("a dial fails", async || db.stats().failed_connects > 0) => {}
+    }
+    lab.relay.hold(Direction::Replies);
+    lab.relay.refuse(false);
+    let calls = poll_once(futures::future::try_join_all((0..5).map(|_| db.ping()))).await;
+    let watch = async {
+        lab.until_open(1 + 1).await;
+        tokio::time::sleep(ms(50)).await;
+        assert_eq!(lab.relay.open_links(), 1 + 1);
+        lab.relay.release();
+    };
+    let (first, calls, ()) = tokio::join!(first, calls, watch);
+    first.and(calls).unwrap();
+}
