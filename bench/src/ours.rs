@@ -85,7 +85,7 @@ struct Messages(Subscription);
 
 impl Subscriber for Messages {
     async fn subscribe(endpoint: &Endpoint, channel: &str) -> Result<Self> {
-        let Redlatch(client) = Redlatch::connect(endpoint).await?;
+        let client = connect(endpoint).await?;
         Ok(Self(client.subscribe(channel).await?))
     }
 
