@@ -252,7 +252,7 @@ impl PlanBuilder {
     }
 
     /// Adds a step of another plan as it is.
-    pub(super) fn copy(&mut self, plan: &Plan, step: usize) {
+    pub(crate) fn copy(&mut self, plan: &Plan, step: usize) {
         let start = plan.ends(&(step..step + 1), |step| step.wire_end).start;
         let keys = plan.keys.get(plan.ends(&(step..step + 1), |step| step.keys_end));
         let keys = keys.unwrap_or_default().iter().map(|key| key.start - start..key.end - start);

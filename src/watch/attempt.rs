@@ -1,6 +1,9 @@
 //! One attempt, bound to one socket: a WATCH means nothing on any other.
 
-use super::turns::{Grant, Site, Turn, Turns};
+use super::{
+    anchor,
+    turns::{Grant, Site, Turn, Turns},
+};
 use crate::{
     connection::{Answer, Deadline, Pending, Request},
     error::{Error, ErrorKind, Result},
@@ -140,7 +143,12 @@ impl Attempt {
         self.check_slot(handle, writes)?;
         let turn = self.binding.lock().turn.as_mut().map(|turn| turn.note_writes(contested));
         let lane = Committing { binding: &self.binding, handle };
-        let answer = run(handle, writes, &lane, handle.deadline()).await?;
+        let is_cluster = handle.core.topology.table().is_cluster();
+        let anchored = if is_cluster { anchor::add(writes, &self.watched)? } else { None };
+        let answer = match &anchored {
+            Some(plan) => anchor::remove(&run(handle, plan, &lane, handle.deadline()).await?),
+            None => run(handle, writes, &lane, handle.deadline()).await?,
+        };
         if answer.ends_in_nil() {
             self.turns.note_conflict(self.site, contested, turn.as_ref(), self.began.elapsed());
         } else if let Some(key) = turn {

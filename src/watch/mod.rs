@@ -1,5 +1,6 @@
 //! Optimistic transactions.
 
+mod anchor;
 mod attempt;
 mod turns;
 

@@ -114,6 +114,26 @@ async fn a_watch_starts_over_and_a_blocked_pop_follows_when_their_slot_moves() {
 }
 
 #[tokio::test]
+async fn a_commit_notices_a_watched_key_that_was_created_where_its_slot_is_going() {
+    let rig = borrow().await;
+    let (db, tag) = (rig.connect("").await, rig.key_on(1).await);
+    let (closed, sold) = (format!("{tag}closed"), format!("{tag}sold"));
+    let mut watch = db.watch();
+    watch.read(db.exists(&closed)).await.unwrap();
+    assert_eq!(watch.commit(db.echo::<u64>(7)).await.unwrap(), Commit::Done(7), "it has no keys");
+    watch.read(db.exists(&closed)).await.unwrap();
+    assert_eq!(watch.commit(db.incr(&sold)).await.unwrap(), Commit::Done(1));
+
+    assert!(!watch.read(db.exists(&closed)).await.unwrap());
+    let moving = rig.cluster.begin_move(Cluster::slot_of(&tag), 2).await.unwrap();
+    db.set(&closed, 1).await.unwrap();
+    let outcome = watch.commit(db.incr(&sold)).await;
+    moving.finish().await.unwrap();
+    assert_eq!(outcome.unwrap(), Commit::Retry);
+    assert_eq!(db.get::<u64>(&sold).await.unwrap(), Some(1));
+}
+
+#[tokio::test]
 async fn a_sharded_subscription_follows_its_slot_with_a_gap() {
     let rig = borrow().await;
     let (db, channel) = (rig.connect("").await, rig.key_on(0).await);
