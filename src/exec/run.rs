@@ -179,14 +179,14 @@ impl<L: Lane> Call<'_, L> {
                         .await
                 }
             };
-            let mut failure = None;
+            let (mut failure, can_split) = (None, !by_slot && progress.is_untouched());
             for (share, outcome) in shares.iter().zip(outcomes) {
                 match outcome {
                     Ok(answer) if !answer.has_errors && share.part(plan).is_the_plan() => {
                         return Ok(Some(answer));
                     }
                     Ok(answer) => {
-                        progress.absorb(share, answer, |it| self.judge(it, &share.node));
+                        progress.absorb(share, answer, |it| self.judge(it, &share.node, can_split));
                     }
                     Err(error) => failure = failure.or(progress.absorb_failure(share, error).err()),
                 }
@@ -215,7 +215,7 @@ impl<L: Lane> Call<'_, L> {
     }
 
     /// Decides on a refusal by `node`, and passes on what it says about the deployment.
-    fn judge(&self, refusal: Refusal<'_>, node: &Node) -> Verdict {
+    fn judge(&self, refusal: Refusal<'_>, node: &Node, can_split: bool) -> Verdict {
         let topology = &self.handle.core.topology;
         let kind = topology.table().kind;
         let retry = Verdict::Retry { is_migrating: refusal == Refusal::HalfMigrated };
@@ -240,6 +240,8 @@ impl<L: Lane> Call<'_, L> {
             }
             Refusal::Ask { endpoint: to } => endpoint(to, &node.address)
                 .map_or(Verdict::Final, |to| Verdict::AskAt(topology.importer(&to))),
+            // It was sent before this was known to be a Cluster.
+            Refusal::CrossSlot if can_split => retry,
             Refusal::CrossSlot => Verdict::Final,
         }
     }

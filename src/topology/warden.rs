@@ -117,8 +117,8 @@ async fn detect(dialer: &Dialer, known: Kind) -> Result<(Socket, Kind)> {
         None if known != Kind::Unknown => known,
         None if dialer.config.minimal_handshake => Kind::Presumed,
         None => match socket.ask(cluster::slots_command(), dialer.config.connect_timeout).await {
-            Ok(answer) => match answer.parse::<()>() {
-                Ok(()) => Kind::Cluster,
+            Ok(answer) => match answer.parse::<Vec<()>>() {
+                Ok(_) => Kind::Cluster,
                 Err(error) if error.code() == Some("ERR") => Kind::Single,
                 Err(_) => Kind::Presumed,
             },

@@ -30,7 +30,7 @@ pub(super) fn slots_command() -> Encoder {
 
 enum Source {
     Member(Arc<Node>),
-    Seed(Arc<Dialer>),
+    Seed { dialer: Arc<Dialer>, may_be_proxy: bool },
 }
 
 /// Keeps the table current until the client is gone, or turns out to have a single server.
@@ -67,7 +67,7 @@ pub(super) async fn follow(topology: Weak<Topology>) -> Option<()> {
 
 /// Whether the server was reached, and would not tell of any slots.
 fn rules_out(error: &Error) -> bool {
-    error.kind() == ErrorKind::Config
+    matches!(error.kind(), ErrorKind::Config | ErrorKind::Protocol)
 }
 
 /// Random, so that the load is spread and no one node's view prevails, but suspects last.
@@ -86,7 +86,9 @@ fn sources(topology: &Topology) -> Vec<Source> {
     let dialer = |seed: &Address| Dialer::new(seed.clone(), Arc::clone(config), sockets.clone());
     let mut sources: Vec<_> = members.into_iter().map(Source::Member).collect();
     let place = BEFORE_SEEDS.min(sources.len());
-    sources.splice(place..place, config.seeds().map(dialer).map(Source::Seed));
+    let may_be_proxy = table.kind == Kind::Presumed;
+    let seeds = config.seeds().map(dialer).map(|dialer| Source::Seed { dialer, may_be_proxy });
+    sources.splice(place..place, seeds);
     sources
 }
 
@@ -109,7 +111,7 @@ async fn ask(source: Source) -> Result<View> {
     let opened;
     let (connection, dialer, address) = match &source {
         Source::Member(node) => (&node.shared, &node.dialer, &node.address),
-        Source::Seed(dialer) => {
+        Source::Seed { dialer, .. } => {
             opened = Connection::open(dialer, None).await?;
             (&opened, dialer, &dialer.address)
         }
@@ -119,9 +121,7 @@ async fn ask(source: Source) -> Result<View> {
     let nodes = connection.send(Request::of(Encoder::of([&b"CLUSTER"[..], b"NODES"]), deadline));
     let slots = slots.await.map_err(|error| match &source {
         // It greeted us and then hung up, as proxies do on a command that they lack.
-        Source::Seed(_)
-            if dialer.config.minimal_handshake && error.kind() == ErrorKind::Connection =>
-        {
+        Source::Seed { may_be_proxy: true, .. } if error.kind() == ErrorKind::Connection => {
             Error::config(format!("{address} hung up on CLUSTER SLOTS")).because(error)
         }
         _ => error,
@@ -133,14 +133,14 @@ async fn ask(source: Source) -> Result<View> {
 
 fn explain(refusal: Error, address: &Address) -> Error {
     match refusal.code() {
-        Some("NOPERM") => Error::config(
-            "on a Cluster the user needs the ACL rules +cluster|slots, +cluster|nodes and +asking",
-        ),
-        Some("ERR") => Error::config(format!(
+        Some("NOPERM") => {
+            Error::config("on a Cluster the user needs the ACL rules +cluster|slots and +asking")
+        }
+        Some("LOADING" | "BUSY" | "CLUSTERDOWN" | "MASTERDOWN" | "NOAUTH") => return refusal,
+        _ => Error::config(format!(
             "{address} does not answer as a node of a Cluster; several addresses must be those of \
              one, or of sentinels in a redis+sentinel:// URL"
         )),
-        _ => return refusal,
     }
     .because(refusal)
 }

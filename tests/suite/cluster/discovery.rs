@@ -1,7 +1,7 @@
 //! Finding the Cluster, and reaching the nodes that it announces.
 
 use super::{borrow, fill, keys, own};
-use crate::support::{eventually, fails, full_text, secs, with_settings};
+use crate::support::{Lab, eventually, fails, full_text, secs, with_settings};
 use redlatch::{
     Client, Config, ErrorKind,
     testing::{Cluster, Direction, Relay, Server},
@@ -55,6 +55,16 @@ async fn a_cluster_is_detected_without_hello() {
     works_across_shards(&rig.connect("").await).await;
     works_across_shards(&Client::lazy(rig.cluster.url()).unwrap()).await;
     assert_eq!(rig.errors("MOVED").await, 0);
+}
+
+#[tokio::test]
+async fn a_proxy_that_hangs_up_when_asked_for_slots_is_a_single_server() {
+    let lab = Lab::start().await;
+    lab.relay.ban("HELLO");
+    lab.relay.ban("CLUSTER");
+    for settings in ["timeout=1m", "timeout=1m&minimal_handshake=true"] {
+        works_across_shards(&lab.connect(settings).await).await;
+    }
 }
 
 #[tokio::test]

@@ -1,7 +1,7 @@
 //! Primaries that die, freeze or step down.
 
 use super::{Rig, own};
-use crate::support::{Frozen, Writer, eventually, fails, ms, next_gap, next_text, soon};
+use crate::support::{Frozen, Writer, eventually, fails, ms, next_gap, next_text, secs, soon};
 use redlatch::{
     Commit, ErrorKind,
     testing::{Cluster, Server},
@@ -65,6 +65,18 @@ async fn a_frozen_primary_is_left_long_before_its_socket_times_out() {
     assert!(fails(written, ErrorKind::Connection).may_have_run());
     assert_eq!(db.incr(&key).await.unwrap(), 2);
     healthy.finish_unharmed(&db).await;
+}
+
+#[tokio::test]
+async fn a_lock_counts_on_a_replica_until_the_cluster_has_written_it_off() {
+    let mut rig = quick_to_fail_over().await;
+    let db = rig.connect("timeout=1m&lock_restart_delay=0s").await;
+    let lock = db.lock(rig.key_on(0).await).timeout(secs(60));
+    assert_eq!(lock.safeguards().await.unwrap().replicas, 1);
+    rig.cluster.servers_mut()[3].stop();
+    let _guard = lock.acquire().await.unwrap();
+    assert!(rig.nodes[1].ask::<String>("CLUSTER NODES").await.contains("slave,fail"));
+    assert_eq!(lock.safeguards().await.unwrap().replicas, 0);
 }
 
 #[tokio::test]

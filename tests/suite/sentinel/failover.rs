@@ -49,6 +49,18 @@ async fn a_killed_primary_is_replaced_through_sentinels_that_the_url_does_not_na
 }
 
 #[tokio::test]
+async fn a_lock_counts_on_a_replica_until_the_sentinels_have_written_it_off() {
+    let mut rig = Rig::start(Sentinel::builder().sentinels(1).down_after(secs(2))).await;
+    let db = rig.connect("timeout=1m&lock_restart_delay=0s").await;
+    let lock = db.lock("lock").timeout(secs(60));
+    assert_eq!(lock.safeguards().await.unwrap().replicas, 1);
+    rig.deployment.servers_mut()[1].stop();
+    let _guard = lock.acquire().await.unwrap();
+    assert!(rig.deployment.sentinels()[0].log().unwrap().contains("+sdown slave"));
+    assert_eq!(lock.safeguards().await.unwrap().replicas, 0);
+}
+
+#[tokio::test]
 async fn polling_finds_a_failover_of_which_no_event_is_heard() {
     let rig = Rig::start(Sentinel::builder().sentinels(1)).await;
     let sentinel = Probe::of(&rig.deployment.sentinels()[0]).await;
