@@ -48,6 +48,10 @@ impl Refresher {
         self.answered.send_modify(|answered| *answered = (requests.max(answered.0), outcome.err()));
     }
 
+    pub(super) fn has_lead(&self) -> bool {
+        self.state.lock().lead.is_some()
+    }
+
     pub(super) fn take_lead(&self) -> Option<Address> {
         self.state.lock().lead.take()
     }

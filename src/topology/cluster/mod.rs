@@ -41,28 +41,31 @@ pub(super) async fn follow(topology: Weak<Topology>) -> Option<()> {
         let requests = pace.begin();
         let sources = sources(&*topology.upgrade()?);
         let found = survey(sources, current.as_ref()).await;
-        {
+        // A redirect has meanwhile named a primary, which this view may be too old to have.
+        if !topology.upgrade()?.refresher.has_lead() {
             let topology = topology.upgrade()?;
-            let outcome = match found {
-                Ok(view) => {
-                    topology.install(Kind::Cluster, &current.insert(view).shards);
-                    topology.check_on_replicas();
-                    Ok(())
-                }
-                Err(error) if topology.table().kind == Kind::Presumed && rules_out(&error) => {
-                    topology.classify(Kind::Single);
-                    Ok(())
-                }
-                Err(error) => Err(error),
-            };
-            if let Err(cause) = &outcome {
-                tracing::debug!(%cause, "cannot look up the Cluster's slots");
-            }
-            topology.refresher.answer(requests, outcome);
+            topology.refresher.answer(requests, adopt(&topology, found, &mut current));
         }
         // Without a Cluster to watch, only a request is worth a look.
         pace.rest(if current.is_some() { PERIOD } else { Duration::MAX / 2 }).await;
     }
+}
+
+fn adopt(topology: &Topology, found: Result<View>, current: &mut Option<View>) -> Result<()> {
+    match found {
+        Ok(view) => {
+            topology.install(Kind::Cluster, &current.insert(view).shards);
+            topology.check_on_replicas();
+        }
+        Err(error) if topology.table().kind == Kind::Presumed && rules_out(&error) => {
+            topology.classify(Kind::Single);
+        }
+        Err(cause) => {
+            tracing::debug!(%cause, "cannot look up the Cluster's slots");
+            return Err(cause);
+        }
+    }
+    Ok(())
 }
 
 /// Whether the server was reached, and would not tell of any slots.
