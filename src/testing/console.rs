@@ -75,12 +75,13 @@ pub(super) fn replicating(server: super::ServerBuilder) -> super::ServerBuilder 
 pub(super) async fn until_replicated(primary: &Console, replicas: usize) -> io::Result<()> {
     let patience = Patience::until("the replicas are in step");
     loop {
-        primary.run(&"FLUSHALL").await?;
         let info: String = primary.ask(&("INFO", "replication")).await?;
-        if info.matches("state=online").count() >= replicas
-            && primary.ask::<usize>(&("WAIT", replicas, 100)).await? >= replicas
-        {
-            return Ok(());
+        if info.matches("state=online").count() >= replicas {
+            // A write that needs no key. Any earlier, it would abort the snapshot for the replicas.
+            primary.run(&"FLUSHALL").await?;
+            if primary.ask::<usize>(&("WAIT", replicas, 100)).await? >= replicas {
+                return Ok(());
+            }
         }
         patience.pause().await?;
     }
