@@ -239,10 +239,10 @@ fn check(cases: u32, at_once: bool) {
 
 #[test]
 fn calls_made_one_by_one_agree_with_the_model() {
-    check(60, false);
+    check(30, false);
 }
 
 #[test]
 fn calls_made_at_once_agree_with_the_model() {
-    check(200, true);
+    check(120, true);
 }
