@@ -23,7 +23,7 @@ mod tls;
 pub(crate) use call::{Answer, Expect, Pending, Request};
 pub(crate) use clock::{Backoff, Deadline, after};
 pub(crate) use dial::{Dialer, Socket};
-pub(crate) use handshake::{Mode, Role, is_full};
+pub(crate) use handshake::{Mode, is_full};
 pub(crate) use notice::{Listener, Notice};
 pub(crate) use oversight::{Overseer, Oversight};
 pub(crate) use shutdown::{Hold, Shutdown};

@@ -16,13 +16,13 @@ mod run;
 mod spread;
 mod traced;
 
-pub(crate) use abandoned::{Abandoned, InFlight, Mark};
+pub(crate) use abandoned::{InFlight, Mark};
 pub(crate) use catalog::{Flags, Spec, name_of, spec};
 pub(crate) use command::{Choice, Command, Local, ScriptBody};
 pub(crate) use handle::{Core, Handle};
 pub(crate) use part::Part;
 pub(crate) use plan::{Plan, PlanBuilder};
 pub(crate) use put_back::Pops;
-pub(crate) use refusal::{Refusal, proves_unrun};
+pub(crate) use refusal::proves_unrun;
 pub(crate) use route::Route;
 pub(crate) use run::{Lane, execute, run, within};

@@ -7,7 +7,7 @@ use super::{
 use crate::{
     connection::{Answer, Deadline, Pending, Request},
     error::{Error, ErrorKind, Result},
-    exec::{Command, Flags, Handle, InFlight, Lane, Part, Plan, PlanBuilder, run, spec, within},
+    exec::{Command, Handle, InFlight, Lane, Part, Plan, PlanBuilder, run, spec, within},
     node::{Lease, Node},
     resp::{Buffer, error_line, frames},
 };
