@@ -201,12 +201,13 @@ impl Cluster {
     /// Has a replica take over from its running primary, and returns once it has.
     pub async fn fail_over(&self, replica: usize) -> io::Result<()> {
         let (console, patience) = (&self.member(replica)?.console, Patience::until("it took over"));
-        // A failover that is not through within five seconds is dropped without a word.
-        for poll in 0_u32.. {
-            if console.ask::<String>(&("INFO", "replication")).await?.contains("role:master") {
-                break;
-            } else if poll % 300 == 0 {
-                console.run(&("CLUSTER", "FAILOVER")).await?;
+        // It is refused until the replica is in touch with its primary, and dropped without a word if
+        // it is not through within five seconds.
+        let mut accepted: Option<std::time::Instant> = None;
+        while !console.ask::<String>(&("INFO", "replication")).await?.contains("role:master") {
+            if accepted.is_none_or(|at| at.elapsed().as_secs() > 5) {
+                let outcome = console.run(&("CLUSTER", "FAILOVER")).await;
+                accepted = outcome.is_ok().then(std::time::Instant::now);
             }
             patience.pause().await?;
         }

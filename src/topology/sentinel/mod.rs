@@ -23,7 +23,7 @@ use tokio::{sync::Notify, time::Instant};
 
 /// Events can be lost, so each sentinel is also asked this often.
 const PERIOD: Duration = Duration::from_secs(1);
-/// How long the first answer waits for a majority, in case it has missed a failover.
+/// How long the first answer waits for the others, in case it has missed a failover.
 const PATIENCE: Duration = Duration::from_millis(300);
 
 struct Council {
@@ -167,7 +167,8 @@ impl Council {
             return;
         }
         let has_majority = reports.iter().all(|report| reports.len() * 2 > report.peers.len() + 1);
-        if state.belief.is_none() && !has_majority && self.began.elapsed() < PATIENCE {
+        if state.belief.is_none() && !(has_majority && all_tried) && self.began.elapsed() < PATIENCE
+        {
             return;
         }
         if let Some(belief) = weigh(&reports, state.belief.as_ref()) {

@@ -47,15 +47,16 @@ impl Replica {
 }
 
 impl Report {
-    /// The replicas of the primary. That can go by several names, so this leaves out instead those
-    /// that follow another of the service's servers, such as a deposed primary.
-    fn followers(&self) -> impl Iterator<Item = &Replica> {
-        let is_other = |followed: &Address| {
+    /// The servers that a sentinel could promote, whomever they follow.
+    fn candidates(&self) -> impl Iterator<Item = &Replica> {
+        self.replicas.iter().filter(|it| it.address != self.primary && it.follows.is_some())
+    }
+
+    /// The primary can go by several names, so this asks instead whether the replica follows another
+    /// of the service's servers, such as a deposed primary.
+    fn is_astray(&self, replica: &Replica) -> bool {
+        replica.follows.as_ref().is_some_and(|followed| {
             *followed != self.primary && self.replicas.iter().any(|it| it.address == *followed)
-        };
-        self.replicas.iter().filter(move |replica| {
-            replica.address != self.primary
-                && replica.follows.as_ref().is_some_and(|it| !is_other(it))
         })
     }
 }
@@ -83,8 +84,11 @@ pub(super) fn weigh(reports: &[&Report], current: Option<&Belief>) -> Option<Bel
 
     // For each replica, how many call it down and how many call it fit to be read.
     let mut votes: Vec<(&Address, usize, usize)> = Vec::new();
-    for replica in agreeing.iter().flat_map(|report| report.followers()) {
-        let (down, fit) = (replica.is_down.into(), (replica.is_in_sync && !replica.is_down).into());
+    for (report, replica) in
+        agreeing.iter().flat_map(|it| it.candidates().map(move |one| (it, one)))
+    {
+        let is_fit = replica.is_in_sync && !replica.is_down && !report.is_astray(replica);
+        let (down, fit) = (replica.is_down.into(), is_fit.into());
         match votes.iter_mut().find(|(address, ..)| **address == replica.address) {
             Some((_, downs, fits)) => (*downs, *fits) = (*downs + down, *fits + fit),
             None => votes.push((&replica.address, down, fit)),
@@ -152,9 +156,9 @@ mod tests {
     }
 
     #[test]
-    fn a_deposed_primary_and_its_followers_are_no_replicas() {
+    fn a_follower_of_a_deposed_primary_is_not_read_but_could_be_promoted() {
         let report = report(1, 2, &[(1, 0, false), (3, 1, false), (4, 2, false)]);
         let shard = weigh(&[&report, &report], None).unwrap().shard;
-        assert_eq!((shard.promotable, shard.replicas), (1, vec![at(4)]));
+        assert_eq!((shard.promotable, shard.replicas), (2, vec![at(4)]));
     }
 }
