@@ -11,7 +11,7 @@ pub(crate) fn after(start: Instant, duration: Duration) -> Instant {
     start + duration.min(LONGEST)
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Deadline {
     /// Counted from when the driver first sees the request, which saves each caller a clock read.
     After(Duration),

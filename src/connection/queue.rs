@@ -23,10 +23,10 @@ pub(super) struct Entry {
 
 impl Entry {
     #[inline]
-    pub(super) fn new(call: Arc<Call>, now: Instant) -> Self {
+    pub(super) fn new(call: Arc<Call>, deadline: Instant) -> Self {
         let weight = call.request.wire.len() + size_of::<Call>();
-        let Request { replies, expect, deadline, .. } = call.request;
-        Self { deadline: deadline.resolve(now), weight, replies, expect, call }
+        let Request { replies, expect, .. } = call.request;
+        Self { deadline, weight, replies, expect, call }
     }
 
     pub(super) fn fail(self, error: Error) {
@@ -55,14 +55,24 @@ impl Queue {
         if self.weight > self.weight_after_sweep.saturating_mul(2).saturating_add(SLACK) {
             self.sweep(now);
         }
-        let deadlines = calls.drain(..).map(|call| {
-            let entry = Entry::new(call, now);
-            let deadline = entry.deadline;
+        // A run of calls usually has one timeout, which is then added to the time only once.
+        let (mut earliest, mut last) = (None, None);
+        for call in calls.drain(..) {
+            let given = call.request.deadline;
+            let deadline = match last {
+                Some((same, deadline)) if same == given => deadline,
+                _ => {
+                    let deadline = given.resolve(now);
+                    earliest = Some(earliest.unwrap_or(deadline).min(deadline));
+                    last = Some((given, deadline));
+                    deadline
+                }
+            };
+            let entry = Entry::new(call, deadline);
             self.weight += entry.weight;
             self.entries.push_back(entry);
-            deadline
-        });
-        deadlines.min()
+        }
+        earliest
     }
 
     /// The oldest request that its caller still waits for.

@@ -153,7 +153,7 @@ impl Session {
         let deadline = Deadline::After(self.config.timeout);
         let request =
             Request { wire: Buffer::copy_of(PROBE), replies: 2, deadline, expect: Expect::Replies };
-        Entry::new(Call::new(request, None).0, now)
+        Entry::new(Call::new(request, None).0, deadline.resolve(now))
     }
 
     #[inline]

@@ -103,30 +103,49 @@ impl Encoder {
         command
     }
 
+    #[inline]
     pub(crate) fn push(&mut self, argument: &[u8]) {
+        // Most commands are inline to the end, with a count of one digit.
+        if let Buffer::Inline { len, bytes } = &mut self.wire
+            && self.count < 9
+            && let Some(room) = bytes.get_mut(usize::from(*len)..)
+            && room.len() > argument.len()
+            && let Ok(written) = encode_borrowed(room, &BorrowedFrame::BulkString(argument), false)
+        {
+            *len += written as u8;
+            let [_, count, ..] = bytes;
+            (*count, self.count) = (*count + 1, self.count + 1);
+            let end = usize::from(*len);
+            self.note_key(end, argument.len());
+        } else {
+            self.push_other(argument);
+        }
+    }
+
+    fn push_other(&mut self, argument: &[u8]) {
         if self.fault.is_some() {
             return;
         }
-        let frame = BorrowedFrame::BulkString(argument);
-        if let Buffer::Inline { len, bytes } = &mut self.wire
-            && let Some(room) = bytes.get_mut(usize::from(*len)..)
-            && room.len() > argument.len()
-            && let Ok(written) = encode_borrowed(room, &frame, false)
-        {
-            *len += written as u8;
-        } else if let Err(error) = self.push_to_heap(&frame, argument.len()) {
-            return self.reject(error);
+        match self.push_to_heap(&BorrowedFrame::BulkString(argument), argument.len()) {
+            Ok(()) => {
+                self.note_key(self.wire.len(), argument.len());
+                self.count_one_more();
+            }
+            Err(error) => self.reject(error),
         }
+    }
+
+    /// Remembers the argument that has just been written, if it is a key.
+    #[inline]
+    fn note_key(&mut self, end: usize, len: usize) {
         if matches!(self.marks, KeyMarks::All | KeyMarks::KeyThenValue) {
-            let start = self.wire.len() - usize::from(self.header_len) - argument.len() - 2;
-            self.keys.push((start as u32, argument.len() as u32));
+            self.keys.push(((end - usize::from(self.header_len) - len - 2) as u32, len as u32));
         }
         self.marks = match self.marks {
             KeyMarks::KeyThenValue => KeyMarks::ValueThenKey,
             KeyMarks::ValueThenKey => KeyMarks::KeyThenValue,
             same => same,
         };
-        self.count_one_more();
     }
 
     fn push_to_heap(&mut self, frame: &BorrowedFrame<'_>, size: usize) -> Result<()> {
@@ -151,7 +170,6 @@ impl Encoder {
     }
 
     /// Adds one to the decimal count in the header, in place.
-    #[inline]
     fn count_one_more(&mut self) {
         self.count += 1;
         let digits = 1..usize::from(self.header_len) - 2;

@@ -20,7 +20,7 @@ pub(crate) struct Scanner {
 impl Scanner {
     /// `input` starts at the frame, and only grows between calls. Returns the frame's length once it
     /// is whole, and is then ready for the next frame.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn scan(&mut self, input: &[u8]) -> Result<Option<usize>> {
         if self.scanned == 0
             && self.searched == 0
@@ -33,6 +33,7 @@ impl Scanner {
         self.resume(input)
     }
 
+    #[inline(never)]
     fn resume(&mut self, input: &[u8]) -> Result<Option<usize>> {
         let mut rest = input.get(self.scanned..).unwrap_or_default();
         let outcome = self.advance(&mut rest);
