@@ -111,6 +111,7 @@ impl ClusterBuilder {
             }
         }
         cluster.gossip_until(|_, listed| listed == serving).await?;
+        cluster.until_linked().await?;
         Ok(cluster)
     }
 }
@@ -201,6 +202,7 @@ impl Cluster {
     /// Has a replica take over from its running primary, and returns once it has.
     pub async fn fail_over(&self, replica: usize) -> io::Result<()> {
         let (console, patience) = (&self.member(replica)?.console, Patience::until("it took over"));
+        self.until_linked().await?;
         // It is refused until the replica is in touch with its primary, and dropped without a word if
         // it is not through within five seconds.
         let mut accepted: Option<std::time::Instant> = None;
@@ -228,6 +230,28 @@ impl Cluster {
         for (_, other) in self.running().filter(|(_, other)| other.id != node.id) {
             let (ip, port) = (other.server.addr().ip(), other.server.addr().port());
             node.console.run(&("CLUSTER", "MEET", ip.to_string(), port)).await?;
+        }
+        Ok(())
+    }
+
+    /// Meeting again breaks the links between nodes for a moment, and a request for votes that is lost
+    /// then is not repeated for four times the node timeout.
+    async fn until_linked(&self) -> io::Result<()> {
+        let (patience, mut calm_rounds) = (Patience::until("the nodes are linked"), 0);
+        while calm_rounds < 3 {
+            calm_rounds += 1;
+            for (_, node) in self.running() {
+                let nodes: String = node.console.ask(&("CLUSTER", "NODES")).await?;
+                let is_linked = |(_, other): (_, &Member)| {
+                    nodes
+                        .lines()
+                        .any(|line| line.starts_with(&other.id) && line.contains(" connected"))
+                };
+                if nodes.contains("handshake") || !self.running().all(is_linked) {
+                    calm_rounds = 0;
+                }
+            }
+            patience.pause().await?;
         }
         Ok(())
     }

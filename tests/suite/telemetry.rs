@@ -193,6 +193,8 @@ async fn no_key_channel_or_value_is_told_even_where_the_server_names_it() {
     db.lock("hunter2:lock").acquire().await.unwrap().release().await.unwrap();
     let mut news = db.subscribe("hunter2").await.unwrap();
     lab.run("ACL SETUSER app resetchannels").await;
+    // Redis 6.2 does not end the connection by itself.
+    lab.relay.cut();
     next_gap(&mut news).await;
     let told = format!("{trace:?}");
     assert!(told.contains("NOPERM") && !told.contains("hunter2"), "{told}");

@@ -95,7 +95,8 @@ async fn a_lock_counts_on_a_replica_until_the_cluster_has_written_it_off() {
 
 #[tokio::test]
 async fn a_planned_failover_goes_unnoticed() {
-    let rig = own(Cluster::builder().replicas(1)).await;
+    let server = Server::builder().arg("cluster-node-timeout", 5000);
+    let rig = own(Cluster::builder().replicas(1).server(server)).await;
     let (db, key) = (rig.connect("timeout=1m").await, rig.key_on(0).await);
     let (writer, list) = (Writer::start(&db, &key).await, format!("{key}list"));
     let fail_over = async {
