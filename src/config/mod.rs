@@ -11,6 +11,7 @@ pub(crate) use address::Address;
 pub(crate) use credentials::Provider;
 pub use credentials::{BoxError, Credentials, CredentialsProvider};
 pub(crate) use deployment::Peer;
+#[cfg(feature = "tls")]
 pub(crate) use tls::Pem;
 pub use tls::Tls;
 

@@ -25,6 +25,7 @@ pub(crate) enum Pem {
 /// ```
 #[derive(Debug, Clone, Default)]
 #[must_use]
+#[cfg_attr(not(feature = "tls"), allow(dead_code))]
 pub struct Tls {
     pub(crate) ca: Option<Pem>,
     pub(crate) cert: Option<Pem>,
