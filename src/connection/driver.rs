@@ -30,7 +30,7 @@ use tokio::{
 const RECHECK: Duration = Duration::from_millis(100);
 /// Spaces out the checks of a long queue, so that they take a small share of the time.
 const CHECK_SPACING_PER_REQUEST: Duration = Duration::from_nanos(500);
-/// After reading this much the driver lets its callers run.
+/// After reading this much the driver lets those run who have something to read.
 const READ_QUANTUM: usize = 32 << 10;
 /// After this much silence a shared connection reports its server, or gives a retired one up.
 const STALL: Duration = Duration::from_millis(500);
@@ -254,8 +254,8 @@ impl Driver {
 
     fn read(&mut self, cx: &mut Context<'_>, stream: &mut Stream, now: Instant) -> Result<()> {
         let Some(session) = &mut self.session else { return Ok(()) };
-        let mut total = 0;
-        while total < READ_QUANTUM {
+        let (mut total, expected) = (0, self.expected);
+        while total < READ_QUANTUM || (self.expected == expected && self.listener.is_none()) {
             let Poll::Ready(count) = pin!(stream.read_buf(session.inbound.room())).poll(cx) else {
                 return Ok(());
             };

@@ -21,7 +21,7 @@ const COOL_DOWN: Duration = Duration::from_millis(100);
 const MOST_READERS: u32 = 8;
 /// Attempts that follow each other without a gap would never let another process in, so after this
 /// many commits the next waits for the reply to the last.
-const LONGEST_STREAK: u32 = 4;
+const LONGEST_STREAK: u32 = 3;
 const LONGEST_PAUSE: Duration = Duration::from_millis(16);
 
 /// A transaction that only reads a contested key joins its line after losing this often.
@@ -134,8 +134,8 @@ impl Turns {
         let sender = std::iter::from_fn(|| line.waiting.pop_first())
             .find(|(_, sender)| !sender.is_closed())?
             .1;
-        // Processes with a line each lose about this often between their streaks.
-        let free_retries = if line.waiting.is_empty() { 2 } else { 8 * LONGEST_STREAK };
+        // A process that pauses misses the gaps in the others' streaks, so one with a line seldom does.
+        let free_retries = if line.waiting.is_empty() { 2 } else { 64 * LONGEST_STREAK };
         let pause = pause_after(line.losses_in_row, free_retries);
         line.holder = Some(Holder { serial, start: line.last_used + pause });
         let turn = Turn { turns: Arc::clone(self), key: key.clone(), serial, writes_key: false };
