@@ -57,7 +57,7 @@ async fn a_replica_answers_nothing() {
     stocked(&pair.primary.admin, "s", 5).await;
     let stock = pair.replica.admin.with_timeout(ms(2000)).stock("s");
     let error = fails(stock.available().await, ErrorKind::Timeout);
-    assert!(error.to_string().contains("not a primary"), "{error}");
+    assert!(error.to_string().contains("READONLY"), "{error}");
 }
 
 #[tokio::test]
