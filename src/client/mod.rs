@@ -107,8 +107,8 @@ impl Client {
         view
     }
 
-    /// A view whose calls each take a pooled connection, so that bulk work does not hold up the calls
-    /// on the shared one. Its calls are not ordered with any others.
+    /// A view whose calls each take a pooled connection, so that a huge reply does not hold up the
+    /// calls on the shared one. Its calls are not ordered with any others.
     #[must_use]
     pub fn dedicated(&self) -> Client {
         let mut view = self.clone();

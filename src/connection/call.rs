@@ -1,7 +1,7 @@
 //! One request on its way, shared by its caller and the driver. Each request has its own place for
 //! its outcome, which is why a reply cannot reach another caller.
 
-use super::clock::Deadline;
+use super::{clock::Deadline, detour::Ticket};
 use crate::{
     error::{Error, Result},
     resp::{Buffer, Cursor, Encoder, frames},
@@ -76,12 +76,16 @@ impl Answer {
     }
 }
 
+/// `None` stands for all callers outside tokio's tasks.
+pub(super) type TaskId = Option<tokio::task::Id>;
+
 type OnSettled = Box<dyn FnOnce(Result<Answer>) + Send>;
 
 // In the order of use, so that a small call touches few cache lines.
 #[repr(C)]
 pub(super) struct Call {
     unwanted: AtomicBool,
+    pub(super) task: TaskId,
     pub(super) request: Request,
     state: Mutex<State>,
 }
@@ -102,6 +106,7 @@ struct Trouble {
     outcome: Option<Result<Answer>>,
     deadline: Option<Instant>,
     on_settled: Option<OnSettled>,
+    ticket: Option<Ticket>,
 }
 
 thread_local! {
@@ -117,8 +122,8 @@ impl Call {
             is_answered: false,
             frames: Buffer::EMPTY,
         };
-        Arc::new(Self { unwanted: AtomicBool::new(false), request, state: Mutex::new(state) })
-            .paired()
+        let (unwanted, task) = (AtomicBool::new(false), tokio::task::try_id());
+        Arc::new(Self { unwanted, task, request, state: Mutex::new(state) }).paired()
     }
 
     /// One plain command that fits inline.
@@ -126,8 +131,9 @@ impl Call {
     pub(super) fn small(wire: &[u8], timeout: Duration, waker: &Waker) -> (Arc<Self>, Pending) {
         let deadline = Deadline::After(timeout);
         if let Ok(Some(mut spare)) = SPARE.try_with(Cell::take)
-            && let Some(Self { request, state, .. }) = Arc::get_mut(&mut spare)
+            && let Some(Self { task, request, state, .. }) = Arc::get_mut(&mut spare)
         {
+            *task = tokio::task::try_id();
             request.wire.overwrite(wire);
             (request.replies, request.deadline, request.expect) = (1, deadline, Expect::Replies);
             state.get_mut().waker = Some(waker.clone());
@@ -147,10 +153,28 @@ impl Call {
         self.unwanted.load(Ordering::Acquire)
     }
 
+    /// Notes that the request moves to the side socket, with the deadline that it already has.
+    pub(super) fn divert(&self, ticket: Ticket, deadline: Instant) {
+        let mut state = self.state.lock();
+        let trouble = state.trouble.get_or_insert_default();
+        (trouble.ticket, trouble.deadline) = (Some(ticket), Some(deadline));
+    }
+
+    /// Nothing is to wait for the request any more, as its socket has been given up.
+    pub(super) fn leave_detour(&self) {
+        self.state.lock().trouble.iter_mut().for_each(|trouble| trouble.ticket = None);
+    }
+
+    pub(super) fn diverted_deadline(&self) -> Deadline {
+        let deadline = self.state.lock().trouble.as_ref().and_then(|trouble| trouble.deadline);
+        deadline.map_or(self.request.deadline, Deadline::At)
+    }
+
     pub(super) fn release_early(&self, error: Error, deadline: Instant) {
         let mut state = self.state.lock();
         let trouble = state.trouble.get_or_insert_default();
         (trouble.early_error, trouble.deadline) = (Some(error), Some(deadline));
+        state.note_abandoned();
         let waker = state.waker.take();
         drop(state);
         waker.into_iter().for_each(Waker::wake);
@@ -180,7 +204,8 @@ impl Call {
     fn finish(self: Arc<Self>, store: impl FnOnce(&mut State)) {
         let mut state = self.state.lock();
         store(&mut state);
-        if state.trouble.is_some() {
+        if let Some(trouble) = &mut state.trouble {
+            trouble.ticket = None;
             State::notify_detached(&mut state);
         }
         let waker = state.waker.take();
@@ -192,6 +217,10 @@ impl Call {
 }
 
 impl State {
+    fn note_abandoned(&mut self) {
+        self.trouble.iter_mut().flat_map(|trouble| &mut trouble.ticket).for_each(Ticket::abandon);
+    }
+
     fn take_outcome(&mut self) -> Option<Result<Answer>> {
         if std::mem::take(&mut self.is_answered) {
             let frames = std::mem::replace(&mut self.frames, Buffer::EMPTY);
@@ -234,7 +263,7 @@ impl Pending {
     #[inline]
     pub(crate) fn try_read<T>(&mut self, read: impl FnOnce(&Buffer) -> Option<T>) -> Option<T> {
         // The driver lets go of the call when it has settled it.
-        let Call { request, state, unwanted } = Arc::get_mut(self.call.as_mut()?)?;
+        let Call { request, state, unwanted, .. } = Arc::get_mut(self.call.as_mut()?)?;
         let state = state.get_mut();
         let value =
             (state.is_answered && state.trouble.is_none()).then(|| read(&state.frames))??;
@@ -250,7 +279,10 @@ impl Pending {
 
     /// Keeps the request from being written, if it is not too late.
     pub(crate) fn withdraw(&self) {
-        self.call.iter().for_each(|call| call.unwanted.store(true, Ordering::Release));
+        if let Some(call) = &self.call {
+            call.unwanted.store(true, Ordering::Release);
+            call.state.lock().note_abandoned();
+        }
     }
 
     /// Lets a request that is not settled go on without its caller. `on_settled` gets its final

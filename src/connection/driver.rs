@@ -4,6 +4,7 @@
 use super::{
     call::Call,
     clock::{Backoff, after},
+    detour::{Detour, Ledger},
     dial::{Dialer, Socket, Stream},
     inbox::{Inbox, Order},
     linger::Lingering,
@@ -37,10 +38,30 @@ const STALL: Duration = Duration::from_millis(500);
 /// The same for other connections, where a slice of a blocking pop may be running.
 const LONG_STALL: Duration = Duration::from_millis(1500);
 
+#[derive(Clone)]
+pub(super) enum Role {
+    /// Ends with its socket.
+    Exclusive,
+    /// The shared connection.
+    Main,
+    /// Its detour. It takes calls for as long as the main driver lives, also while the client closes.
+    Side(Arc<Ledger>),
+}
+
+impl Role {
+    fn redials(&self) -> bool {
+        !matches!(self, Self::Exclusive)
+    }
+
+    fn is_side(&self) -> bool {
+        matches!(self, Self::Side(_))
+    }
+}
+
 pub(super) struct Driver {
     inbox: Arc<Inbox>,
     dialer: Arc<Dialer>,
-    redials: bool,
+    role: Role,
     listener: Option<Box<dyn Listener>>,
     queue: Queue,
     session: Option<Session>,
@@ -67,17 +88,19 @@ impl Driver {
     pub(super) fn new(
         inbox: &Arc<Inbox>,
         dialer: &Arc<Dialer>,
-        redials: bool,
+        role: Role,
         listener: Option<Box<dyn Listener>>,
     ) -> Self {
         let mut hold = dialer.sockets.hold();
         dialer.oversight.enlist(inbox);
+        let mut queue = Queue::default();
+        queue.detour = matches!(role, Role::Main).then(|| Detour::new(dialer, inbox));
         Self {
             inbox: Arc::clone(inbox),
             dialer: Arc::clone(dialer),
-            redials,
+            role,
             listener,
-            queue: Queue::default(),
+            queue,
             session: None,
             renewal: None,
             collected: Vec::new(),
@@ -96,7 +119,9 @@ impl Driver {
 
     pub(super) fn spawn(mut self, socket: Option<Socket>) {
         match tokio::runtime::Handle::try_current() {
-            _ if self.hold.is_stopping() => self.ending = Some(Error::closed()),
+            _ if self.hold.is_stopping() && !self.role.is_side() => {
+                self.ending = Some(Error::closed())
+            }
             Ok(runtime) => drop(runtime.spawn(async move { self.run(socket).await })),
             Err(_) => {
                 self.ending = Some(Error::usage("redlatch must be called inside a tokio runtime"))
@@ -124,7 +149,7 @@ impl Driver {
                 self.dialer.sockets.telemetry.reconnected(&self.dialer.address);
             }
             let config = Arc::clone(&self.dialer.config);
-            let max_age = config.max_connection_age.filter(|_| self.redials);
+            let max_age = config.max_connection_age.filter(|_| self.role.redials());
             self.session = Some(Session::new(config, is_resp3, inbound, max_age, Instant::now()));
             self.queue.obstacle = None;
             self.renewal = login.map(|login| {
@@ -155,7 +180,7 @@ impl Driver {
             let cause =
                 Error::connection(format!("the connection to {} ended", self.dialer.address))
                     .because(cause);
-            if !self.redials || self.order >= Order::Leave {
+            if !self.role.redials() || self.order >= Order::Leave {
                 return cause;
             }
             self.queue.obstacle = Some(cause);
@@ -194,14 +219,19 @@ impl Driver {
                 }
                 let dialling =
                     attempt.get_or_insert_with(|| dialer.dial_after(backoff.next_pause()).boxed());
-                match std::task::ready!(dialling.poll_unpin(cx)) {
-                    Ok(socket) => return Poll::Ready(Some(socket)),
-                    Err(error)
+                match (std::task::ready!(dialling.poll_unpin(cx)), &self.role) {
+                    (Ok(socket), _) => return Poll::Ready(Some(socket)),
+                    // Its callers try again, and then get the main socket.
+                    (Err(error), Role::Side(ledger)) => {
+                        ledger.dial_failed(Instant::now());
+                        self.queue.fail_all(&Error::connection("no second socket").because(error));
+                    }
+                    (Err(error), _)
                         if error.kind() == ErrorKind::Connection && !dialer.has_stand_in() =>
                     {
                         self.queue.obstacle = Some(error)
                     }
-                    Err(error) => self.queue.fail_all(&error),
+                    (Err(error), _) => self.queue.fail_all(&error),
                 }
                 attempt = None;
             }
@@ -247,7 +277,7 @@ impl Driver {
         let retirement = self.dialer.retirement();
         self.queue.fail_all(&retirement);
         let leaving_for = now - *self.leaving_since.get_or_insert(now);
-        let grace = if self.redials { STALL } else { LONG_STALL };
+        let grace = if self.role.redials() { STALL } else { LONG_STALL };
         let is_hopeful = |it: &Session| it.is_awaited() && it.silence(now).min(leaving_for) < grace;
         if self.session.as_ref().is_some_and(is_hopeful) { Ok(()) } else { Err(retirement) }
     }
@@ -290,10 +320,17 @@ impl Driver {
             _ => 0,
         };
         self.order = self.order.max(order);
-        if self.order == Order::Serve && self.client_closing.poll_unpin(cx).is_ready() {
+        if self.order == Order::Serve
+            && !self.role.is_side()
+            && self.client_closing.poll_unpin(cx).is_ready()
+        {
             self.order = Order::Finish;
         }
-        if let Some(deadline) = self.queue.admit(&mut self.collected, now) {
+        let earliest = match self.role {
+            Role::Side(_) => self.queue.admit(&mut self.collected, Call::diverted_deadline, now),
+            _ => self.queue.admit(&mut self.collected, |call| call.request.deadline, now),
+        };
+        if let Some(deadline) = earliest {
             self.check_by(deadline.min(now + RECHECK));
         }
         true
@@ -344,13 +381,14 @@ impl Driver {
             let spacing = CHECK_SPACING_PER_REQUEST
                 .saturating_mul(u32::try_from(requests).unwrap_or(u32::MAX));
             (self.next_check, self.earliest_check) = (None, after(now, spacing));
-            if requests == 0 {
-                self.collected = Vec::new();
-                self.inbox.shrink();
-            } else {
+            self.collected.shrink_to(requests * 4);
+            self.inbox.shrink_to(requests * 4);
+            if requests > 0 {
                 self.check_by(now + RECHECK);
             }
-            if self.redials && self.session.as_ref().is_some_and(|it| it.silence(now) >= STALL) {
+            if self.role.redials()
+                && self.session.as_ref().is_some_and(|it| it.silence(now) >= STALL)
+            {
                 self.dialer.oversight.report_stall();
             }
             self.queue.sweep(now).into_iter().for_each(|deadline| self.check_by(deadline));
@@ -371,8 +409,9 @@ impl Drop for Driver {
             .ending
             .take()
             .unwrap_or_else(|| Error::connection("the connection's runtime shut down"));
-        let for_good =
-            !self.redials || reason.kind() == ErrorKind::Closed || self.order >= Order::Leave;
+        let for_good = !self.role.redials()
+            || reason.kind() == ErrorKind::Closed
+            || self.order >= Order::Leave;
         // First, so that a caller who tries again does not come back to this driver.
         self.inbox.driver_left(&reason, for_good);
         self.session.iter_mut().for_each(|session| session.end(&reason));

@@ -6,6 +6,8 @@ use crate::{
     resp::{Buffer, INLINE, Scanner, after_flat_frame},
 };
 use bytes::Bytes;
+use std::time::Duration;
+use tokio::time::Instant;
 
 const SMALLEST: usize = 4 << 10;
 /// Reads grow up to this while they fill the buffer.
@@ -14,6 +16,9 @@ const LARGEST_READ: usize = 64 << 10;
 const LARGEST_TRUST: usize = 4 << 20;
 /// From here an answer may take the buffer with it instead of being copied out.
 const HAND_OVER: usize = 32 << 10;
+/// Large buffers are kept for this long after their last use. Fresh memory costs more in page faults
+/// than reading the reply does.
+const KEEP_LARGE: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
 pub(super) struct Inbound {
@@ -31,6 +36,10 @@ pub(super) struct Inbound {
     has_errors: bool,
     read_size: usize,
     scanner: Scanner,
+    /// The buffer that last left with an answer. It is ours again once the caller has dropped that.
+    lent: Option<Bytes>,
+    has_been_large: bool,
+    keep_until: Option<Instant>,
 }
 
 impl Inbound {
@@ -46,9 +55,24 @@ impl Inbound {
         let declared = self.scanner.declared().min(LARGEST_TRUST);
         let room = self.buffer.capacity() - self.buffer.len();
         if room <= declared.max(self.read_size / 2) {
-            self.buffer.reserve(declared + self.read_size);
+            self.grow(declared + self.read_size);
         }
         &mut self.buffer
+    }
+
+    fn grow(&mut self, more: usize) {
+        if self.expected_size() >= HAND_OVER
+            && let Some(Ok(mut returned)) =
+                self.lent.take_if(|lent| lent.is_unique()).map(Bytes::try_into_mut)
+        {
+            returned.clear();
+            let mut returned = Vec::from(returned);
+            if returned.capacity() > self.buffer.capacity() {
+                returned.extend_from_slice(&self.buffer);
+                self.buffer = returned;
+            }
+        }
+        self.buffer.reserve(more);
     }
 
     /// The next whole frame, which becomes part of the answer being gathered. Of a frame that was
@@ -101,13 +125,15 @@ impl Inbound {
     pub(super) fn take_answer(&mut self) -> Answer {
         let range = std::mem::replace(&mut self.start, self.framed)..self.framed;
         let bytes = self.buffer.get(range.clone()).unwrap_or_default();
+        self.has_been_large |= bytes.len() >= HAND_OVER;
         let frames = if !self.set_aside.is_empty() {
             self.set_aside.extend_from_slice(bytes);
             Buffer::Heap(std::mem::take(&mut self.set_aside))
         } else if bytes.len() >= HAND_OVER && bytes.len() >= self.buffer.capacity() / 3 {
             let rest = self.buffer.get(self.framed..).unwrap_or_default().to_vec();
             (self.start, self.last, self.framed) = (0, 0, 0);
-            Buffer::Shared(Bytes::from(std::mem::replace(&mut self.buffer, rest)).slice(range))
+            let whole = std::mem::replace(&mut self.buffer, rest);
+            Buffer::Shared(self.lent.insert(whole.into()).slice(range))
         } else {
             Buffer::copy_of(bytes)
         };
@@ -137,9 +163,19 @@ impl Inbound {
         self.buffer.len() - self.framed
     }
 
-    /// Gives back the memory of a burst.
-    pub(super) fn shrink(&mut self) {
-        self.read_size = SMALLEST;
-        self.room().shrink_to(SMALLEST);
+    /// Gives back the memory of a burst, and says when there will be more to give back.
+    pub(super) fn trim(&mut self, is_idle: bool, now: Instant) -> Option<Instant> {
+        if std::mem::take(&mut self.has_been_large) || self.expected_size() >= HAND_OVER {
+            self.keep_until = Some(now + KEEP_LARGE);
+        }
+        self.keep_until.take_if(|until| *until <= now);
+        if self.keep_until.is_none() {
+            self.lent = None;
+            if is_idle {
+                self.read_size = SMALLEST;
+            }
+            self.room().shrink_to(if is_idle { SMALLEST } else { 2 * LARGEST_READ });
+        }
+        self.keep_until
     }
 }

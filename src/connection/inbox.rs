@@ -82,8 +82,8 @@ impl Inbox {
         Ok(state.order)
     }
 
-    pub(super) fn shrink(&self) {
-        self.state.lock().calls.shrink_to_fit();
+    pub(super) fn shrink_to(&self, capacity: usize) {
+        self.state.lock().calls.shrink_to(capacity);
     }
 
     /// Notes that the driver has gone, and fails the calls that it never saw. Unless `for_good`, the

@@ -4,6 +4,7 @@
 
 mod call;
 mod clock;
+mod detour;
 mod dial;
 mod driver;
 mod handshake;
@@ -11,6 +12,7 @@ mod inbound;
 mod inbox;
 mod linger;
 mod login;
+mod multi;
 mod notice;
 mod oversight;
 mod queue;
@@ -29,7 +31,7 @@ pub(crate) use oversight::{Overseer, Oversight};
 pub(crate) use shutdown::{Hold, Shutdown};
 pub(crate) use sockets::Sockets;
 
-use driver::Driver;
+use driver::{Driver, Role};
 use inbox::{Inbox, Order};
 use std::{sync::Arc, task::Waker, time::Duration};
 
@@ -38,14 +40,18 @@ use std::{sync::Arc, task::Waker, time::Duration};
 pub(crate) struct Connection {
     inbox: Arc<Inbox>,
     /// Set if the connection outlives its sockets.
-    redial: Option<Arc<Dialer>>,
+    redial: Option<(Arc<Dialer>, Role)>,
 }
 
 impl Connection {
     /// Connects when it is first used, and again whenever its socket breaks. Unwritten requests wait
-    /// for the next socket.
+    /// for the next socket. Bulk takes a [`detour`], and so keeps its order only within each task.
     pub(crate) fn persistent(dialer: Arc<Dialer>) -> Self {
-        Self { inbox: Arc::default(), redial: Some(dialer) }
+        Self::redialling(dialer, Role::Main)
+    }
+
+    fn redialling(dialer: Arc<Dialer>, role: Role) -> Self {
+        Self { inbox: Arc::default(), redial: Some((dialer, role)) }
     }
 
     /// Ends with its socket, so that state on the server (WATCH, subscriptions) cannot vanish unseen.
@@ -65,7 +71,7 @@ impl Connection {
     ) -> Self {
         let connection = Self { inbox: Arc::default(), redial: None };
         connection.inbox.claim_driver();
-        Driver::new(&connection.inbox, dialer, false, listener).spawn(Some(socket));
+        Driver::new(&connection.inbox, dialer, Role::Exclusive, listener).spawn(Some(socket));
         connection
     }
 
@@ -95,16 +101,21 @@ impl Connection {
 
     #[inline]
     fn submit(&self, (call, pending): (Arc<call::Call>, Pending)) -> Pending {
+        self.enqueue(call);
+        pending
+    }
+
+    #[inline]
+    fn enqueue(&self, call: Arc<call::Call>) {
         if self.inbox.submit(call) {
             self.start_driver(None);
         }
-        pending
     }
 
     #[cold]
     fn start_driver(&self, socket: Option<Socket>) {
-        if let Some(dialer) = &self.redial {
-            Driver::new(&self.inbox, dialer, true, None).spawn(socket);
+        if let Some((dialer, role)) = &self.redial {
+            Driver::new(&self.inbox, dialer, role.clone(), None).spawn(socket);
         }
     }
 

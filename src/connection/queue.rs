@@ -3,7 +3,11 @@
 //! This is also where callers wait for room: a request's bytes are its caller's until they are
 //! written, so the queue is as large as its living callers make it and no larger.
 
-use super::call::{Call, Expect, Request};
+use super::{
+    call::{Call, Expect, Request},
+    clock::Deadline,
+    detour::Detour,
+};
 use crate::error::Error;
 use std::{collections::VecDeque, sync::Arc};
 use tokio::time::Instant;
@@ -34,7 +38,7 @@ impl Entry {
     }
 
     #[inline]
-    fn is_wanted(&self, now: Instant) -> bool {
+    pub(super) fn is_wanted(&self, now: Instant) -> bool {
         self.deadline > now && !self.call.is_unwanted()
     }
 }
@@ -46,19 +50,26 @@ pub(super) struct Queue {
     weight_after_sweep: usize,
     /// Why requests are not getting through, for their timeouts.
     pub(super) obstacle: Option<Error>,
+    /// Another way out, if this is the queue of a shared connection.
+    pub(super) detour: Option<Detour>,
 }
 
 impl Queue {
     /// Returns the earliest of the new deadlines.
     #[inline]
-    pub(super) fn admit(&mut self, calls: &mut Vec<Arc<Call>>, now: Instant) -> Option<Instant> {
+    pub(super) fn admit(
+        &mut self,
+        calls: &mut Vec<Arc<Call>>,
+        deadline_of: impl Fn(&Call) -> Deadline,
+        now: Instant,
+    ) -> Option<Instant> {
         if self.weight > self.weight_after_sweep.saturating_mul(2).saturating_add(SLACK) {
             self.sweep(now);
         }
         // A run of calls usually has one timeout, which is then added to the time only once.
         let (mut earliest, mut last) = (None, None);
         for call in calls.drain(..) {
-            let given = call.request.deadline;
+            let given = deadline_of(&call);
             let deadline = match last {
                 Some((same, deadline)) if same == given => deadline,
                 _ => {
@@ -95,6 +106,7 @@ impl Queue {
 
     /// Drops every request that is overdue or withdrawn, and returns the earliest deadline left.
     pub(super) fn sweep(&mut self, now: Instant) -> Option<Instant> {
+        self.detour.iter_mut().for_each(|detour| detour.forget_old_replies(now));
         let mut wanted = VecDeque::new();
         while let Some(entry) = self.pop(now) {
             wanted.push_back(entry);

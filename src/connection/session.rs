@@ -2,16 +2,18 @@
 //! argument.
 
 use super::{
-    call::{Answer, Call, Expect, Request},
-    clock::{Deadline, after},
+    call::{Call, Expect},
+    clock::after,
+    detour::{BULK, OnMain, Way},
     inbound::Inbound,
+    multi::Multi,
     notice::{self, Listener},
     queue::{Entry, Queue},
 };
 use crate::{
     config::Config,
     error::{Error, ErrorKind, Result},
-    resp::{Buffer, error_line, frames},
+    resp::{error_line, frames},
 };
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 use tokio::time::Instant;
@@ -20,8 +22,6 @@ use tokio::time::Instant;
 const BATCH: usize = 64 << 10;
 /// A server that stays read-only is dialled no more often than this.
 const YOUNGEST_TO_RETIRE: Duration = Duration::from_millis(250);
-const PROBE: &[u8] = b"*1\r\n$5\r\nMULTI\r\n*1\r\n$4\r\nEXEC\r\n";
-
 struct Sent {
     entry: Entry,
     /// The caller has had its error, but the reply is still owed.
@@ -35,13 +35,6 @@ impl Sent {
             self.entry.call.release_early(error().with_may_have_run(true), self.entry.deadline);
         }
     }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Multi {
-    Unproven,
-    Asked,
-    Allowed,
 }
 
 pub(super) struct Session {
@@ -116,8 +109,23 @@ impl Session {
 
     #[inline]
     fn stage(&mut self, queue: &mut Queue, now: Instant) {
+        let is_clogged = self.discarding || self.inbound.expected_size() >= BULK;
+        let mut on_main = OnMain::default();
         while self.sent_weight < self.config.request_budget {
             let Some(mut entry) = queue.pop(now) else { return };
+            if let Some(detour) = &queue.detour
+                && (is_clogged || detour.may_concern(&entry))
+            {
+                let sent = self.sent.iter().map(|sent| &sent.entry);
+                match detour.way(&entry, is_clogged, || on_main.precedes(&entry, sent, now), now) {
+                    Way::Main => {}
+                    Way::Wait => return queue.unpop(entry),
+                    Way::Side => {
+                        detour.divert(entry);
+                        continue;
+                    }
+                }
+            }
             if entry.expect == Expect::Login {
                 if self.multi == Multi::Asked {
                     return queue.unpop(entry);
@@ -130,7 +138,7 @@ impl Session {
                 if self.multi == Multi::Asked {
                     return;
                 }
-                entry = self.probe(now);
+                entry = self.multi.probe(self.config.timeout, now);
             }
             let wire = &entry.call.request.wire;
             let fits = self.batch.len() + wire.len() <= BATCH;
@@ -146,14 +154,6 @@ impl Session {
                 return;
             }
         }
-    }
-
-    fn probe(&mut self, now: Instant) -> Entry {
-        self.multi = Multi::Asked;
-        let deadline = Deadline::After(self.config.timeout);
-        let request =
-            Request { wire: Buffer::copy_of(PROBE), replies: 2, deadline, expect: Expect::Replies };
-        Entry::new(Call::new(request, None).0, deadline.resolve(now))
     }
 
     #[inline]
@@ -283,32 +283,13 @@ impl Session {
             (self.retire_at, self.why_retired) = (Some(now), "the server became a replica");
         }
         if is_probe {
-            return self.judge_probe(&answer, queue, now);
+            return self.multi.judge(&answer, queue, now);
+        }
+        if let Some(detour) = queue.detour.as_mut().filter(|_| answer.frames.len() >= BULK) {
+            detour.note_bulk_reply(&entry, now);
         }
         let outcome = if too_large { Err(too_large_for(&self.config)) } else { Ok(answer) };
         entry.call.settle(outcome, Some(entry.deadline));
-        Ok(())
-    }
-
-    fn judge_probe(&mut self, answer: &Answer, queue: &mut Queue, now: Instant) -> Result<()> {
-        let mut errors = frames(&answer.frames).map(error_line);
-        match (errors.next().flatten(), errors.next().flatten()) {
-            (Some(refusal), _) => {
-                self.multi = Multi::Unproven;
-                match queue.pop(now) {
-                    Some(next) if next.expect == Expect::Transaction => {
-                        next.fail(Error::from_server(refusal).with_command(b"MULTI"));
-                    }
-                    Some(next) => queue.unpop(next),
-                    None => {}
-                }
-            }
-            (None, Some(stuck)) if !stuck.starts_with(b"EXECABORT") => {
-                return Err(Error::connection("EXEC did not end a transaction")
-                    .because(Error::from_server(stuck)));
-            }
-            (None, _) => self.multi = Multi::Allowed,
-        }
         Ok(())
     }
 
@@ -341,10 +322,10 @@ impl Session {
             return Err(Error::connection(format!("the server has sent nothing for {silence:?}")));
         }
         if self.sent.is_empty() {
-            (self.sent, self.batch) = Default::default();
-            self.inbound.shrink();
+            self.batch = Vec::new();
         }
-        Ok(next)
+        self.sent.shrink_to(self.sent.len() * 4);
+        Ok(next.into_iter().chain(self.inbound.trim(self.sent.is_empty(), now)).min())
     }
 
     /// Starts no further request, and ends once those under way are answered.
@@ -367,7 +348,10 @@ impl Session {
 
     /// Lets every caller go, while their replies are still owed.
     pub(super) fn release_all(&mut self, cause: &Error) {
-        self.sent.iter_mut().for_each(|sent| sent.release(|| lost(cause)));
+        for sent in &mut self.sent {
+            sent.release(|| lost(cause));
+            sent.entry.call.leave_detour();
+        }
     }
 
     /// Whether some caller may still get its reply.

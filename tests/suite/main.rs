@@ -3,6 +3,7 @@
 mod acl;
 mod batches;
 mod blocking;
+mod bulk;
 mod call_shapes;
 mod cancelled_pops;
 mod cluster;

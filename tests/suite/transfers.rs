@@ -21,7 +21,7 @@ async fn reading_goes_on_while_a_large_write_is_blocked() {
     for (read, ()) in try_join_all((0..3).map(copy)).await.unwrap() {
         assert!(read.unwrap() == value);
     }
-    assert_eq!(lab.relay.total_links(), 1);
+    assert_eq!(lab.relay.total_links(), 2, "the shared socket and the one for bulk");
 }
 
 #[tokio::test]

@@ -1,0 +1,157 @@
+//! Bulk does not hold up the small calls of other tasks, and overtakes nothing that it must follow.
+
+use crate::support::{Lab, client, eventually, fails, ms, poll_once, soon};
+use futures::future::{join_all, try_join_all};
+use redlatch::{Client, ErrorKind, testing::Direction};
+use tokio::task::JoinHandle;
+
+fn megabytes(count: usize) -> Vec<u8> {
+    vec![b'x'; count << 20]
+}
+
+fn in_a_task<T: Send + 'static, F: Future<Output = T> + Send + 'static>(
+    db: &Client,
+    call: impl FnOnce(Client) -> F,
+) -> JoinHandle<T> {
+    tokio::spawn(call(db.clone()))
+}
+
+/// Keeps back the reply to `bulk`, which must name the key `bulky`, and makes a small call meanwhile.
+async fn is_overtaken(lab: &Lab, db: &Client, bulk: impl FnOnce() -> JoinHandle<()>) {
+    lab.relay.record();
+    lab.relay.hold_replies_after("bulky");
+    let bulk = bulk();
+    lab.until_sent("bulky").await;
+    soon(db.incr("small")).await.unwrap();
+    assert!(!bulk.is_finished());
+    lab.relay.release();
+    bulk.await.unwrap();
+}
+
+#[tokio::test]
+async fn a_small_call_overtakes_a_huge_value_a_huge_pipeline_and_a_reply_known_to_be_huge() {
+    let lab = Lab::start().await;
+    let db = lab.connect("").await;
+    let get = async |db: Client| assert_eq!(db.get("bulky").await.unwrap(), Some(megabytes(1)));
+
+    let set = async |db: Client| db.set("bulky", megabytes(1)).await.unwrap();
+    is_overtaken(&lab, &db, || in_a_task(&db, set)).await;
+
+    let pipeline = async |db: Client| {
+        let counts: Vec<_> = (0..10_000).map(|_| db.incr("bulky:count")).collect();
+        assert!(db.pipeline(counts).await.unwrap().into_iter().eq(1..=10_000));
+    };
+    is_overtaken(&lab, &db, || in_a_task(&db, pipeline)).await;
+
+    get(db.clone()).await;
+    is_overtaken(&lab, &db, || in_a_task(&db, get)).await;
+    assert_eq!(lab.relay.total_links(), 2);
+}
+
+#[tokio::test]
+async fn a_small_call_overtakes_a_huge_reply_that_nobody_foresaw() {
+    let lab = Lab::start().await;
+    lab.admin.set("bulky", megabytes(8)).await.unwrap();
+    let db = lab.connect("timeout=60s").await;
+    lab.relay.throttle(1 << 20);
+    let bulk = in_a_task(&db, async |db| db.get::<Vec<u8>>("bulky").await.unwrap());
+    eventually("the reply is on its way", async || lab.relay.bytes(Direction::Replies) > 200_000)
+        .await;
+
+    assert_eq!(db.incr("small").await.unwrap(), 1);
+    assert!(lab.relay.bytes(Direction::Replies) < 8 << 20);
+    lab.relay.throttle(0);
+    assert_eq!(bulk.await.unwrap(), Some(megabytes(8)));
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn the_calls_of_each_task_keep_their_order_at_any_mix_of_sizes() {
+    let (db, scope) = client().await;
+    let tasks = (0..8).map(|seed| {
+        let key = scope.key(&format!("log{seed}"));
+        in_a_task(&db, async move |db| {
+            let mut random = fastrand::Rng::with_seed(seed);
+            for _ in 0..10 {
+                let sizes: Vec<u64> =
+                    (0..20).map(|_| if random.u8(..5) == 0 { 140_000 } else { 3 }).collect();
+                let appends = sizes.iter().map(|&size| db.append(&key, vec![b'x'; size as usize]));
+                let lengths = try_join_all(appends).await.unwrap();
+                let sums = sizes.iter().scan(0, |sum, size| {
+                    *sum += size;
+                    Some(*sum)
+                });
+                assert_eq!(lengths, sums.collect::<Vec<_>>());
+                db.del(&key).await.unwrap();
+            }
+        })
+    });
+    join_all(tasks).await.into_iter().for_each(Result::unwrap);
+}
+
+#[tokio::test]
+async fn a_huge_write_that_was_cancelled_or_timed_out_is_not_overtaken() {
+    for times_out in [false, true] {
+        let lab = Lab::start().await;
+        let db = lab.connect("timeout=60s").await;
+        db.set("warm", megabytes(1)).await.unwrap();
+        let sent = lab.relay.bytes(Direction::Requests);
+        lab.relay.throttle(1 << 20);
+        let hasty = db.with_timeout(if times_out { ms(500) } else { ms(60_000) });
+        let bulk = in_a_task(&hasty, async |db| db.set("key", megabytes(8)).await);
+        eventually("it is begun", async || lab.relay.bytes(Direction::Requests) > sent).await;
+        if times_out {
+            assert!(fails(bulk.await.unwrap(), ErrorKind::Timeout).may_have_run());
+        } else {
+            bulk.abort();
+            assert!(bulk.await.unwrap_err().is_cancelled());
+        }
+
+        let later = in_a_task(&db, async |db| db.set("key", "later").await.unwrap());
+        tokio::time::sleep(ms(50)).await;
+        lab.relay.throttle(0);
+        later.await.unwrap();
+        eventually("both have run", async || lab.calls("set").await == 3).await;
+        assert_eq!(lab.admin.strlen("key").await.unwrap(), 5);
+    }
+}
+
+#[tokio::test]
+async fn a_huge_write_does_not_overtake_a_cancelled_small_one() {
+    let lab = Lab::start().await;
+    let db = lab.connect("").await;
+    lab.relay.record();
+    lab.relay.freeze();
+    let small = in_a_task(&db, async |db| db.set("key", "earlier").await);
+    tokio::time::sleep(ms(50)).await;
+    small.abort();
+    assert!(small.await.unwrap_err().is_cancelled());
+
+    let bulk = in_a_task(&db, async |db| db.set("key", megabytes(1)).await.unwrap());
+    tokio::time::sleep(ms(100)).await;
+    lab.relay.release();
+    bulk.await.unwrap();
+    eventually("both have run", async || lab.calls("set").await == 2).await;
+    assert_eq!(lab.admin.strlen("key").await.unwrap(), 1 << 20);
+}
+
+#[tokio::test]
+async fn bulk_takes_the_first_socket_when_the_server_allows_no_second() {
+    let lab = Lab::start().await;
+    let db = lab.connect("").await;
+    lab.run("CONFIG SET maxclients 2").await;
+    for _ in 0..3 {
+        db.append("key", megabytes(1)).await.unwrap();
+    }
+    assert_eq!(db.strlen("key").await.unwrap(), 3 << 20);
+    assert!(lab.info("rejected_connections").await > 0);
+}
+
+#[tokio::test]
+async fn close_finishes_bulk_that_was_sent_and_leaves_no_socket() {
+    let lab = Lab::start().await;
+    let db = lab.connect("").await;
+    let bulk = poll_once(db.append("key", megabytes(1))).await;
+    db.close().await;
+    assert_eq!(bulk.await.unwrap(), 1 << 20);
+    lab.until_open(0).await;
+}
