@@ -1,11 +1,11 @@
 //! When keys expire.
 
-use super::Client;
+use super::{Client, conditions::conditions};
 use crate::{
     command::{Cmd, builder},
     convert::{Arg, millis, unix_millis},
     error::Result,
-    exec::{Choice, spec},
+    exec::spec,
     resp::Reply,
 };
 use std::time::{Duration, SystemTime};
@@ -88,26 +88,15 @@ builder! {
     Expire
 }
 
-impl<T> Expire<'_, T> {
+conditions! { Expire:
     /// Only if there is no lifetime yet.
-    pub fn nx(self) -> Self {
-        Self(self.0.choose(Choice::Condition, "NX").exclude(Choice::Comparison))
-    }
-
+    nx,
     /// Only if there is a lifetime already.
-    pub fn xx(self) -> Self {
-        Self(self.0.choose(Choice::Condition, "XX"))
-    }
-
+    xx,
     /// Only if the new lifetime ends later. Having none counts as endless.
-    pub fn gt(self) -> Self {
-        Self(self.0.choose(Choice::Comparison, "GT"))
-    }
-
+    gt,
     /// Only if the new lifetime ends sooner. Having none counts as endless.
-    pub fn lt(self) -> Self {
-        Self(self.0.choose(Choice::Comparison, "LT"))
-    }
+    lt,
 }
 
 /// Gives a builder `ttl`, `expire_at` and those of `keep_ttl` and `persist` that are named.

@@ -2,6 +2,7 @@
 
 mod batch;
 mod bitmap;
+mod conditions;
 mod consumer;
 mod counter;
 mod function;

@@ -1,11 +1,11 @@
 //! The members of a sorted set, one by one.
 
-use super::{Client, list_pop::MPop, sorted_set_algebra::Members};
+use super::{Client, conditions::conditions, list_pop::MPop, sorted_set_algebra::Members};
 use crate::{
     command::{Cmd, builder},
     convert::{Arg, ArgWriter, Args, FromReply, Written, signed},
     error::Result,
-    exec::{Choice, Local, spec},
+    exec::{Local, spec},
     resp::Reply,
 };
 use std::time::Duration;
@@ -162,26 +162,15 @@ builder! {
     ZAdd
 }
 
-impl<T> ZAdd<'_, T> {
+conditions! { ZAdd:
     /// Only adds members, and changes no score.
-    pub fn nx(self) -> Self {
-        Self(self.0.choose(Choice::Condition, "NX").exclude(Choice::Comparison))
-    }
-
+    nx,
     /// Only changes scores, and adds no member.
-    pub fn xx(self) -> Self {
-        Self(self.0.choose(Choice::Condition, "XX"))
-    }
-
+    xx,
     /// Changes a score only if that raises it.
-    pub fn gt(self) -> Self {
-        Self(self.0.choose(Choice::Comparison, "GT"))
-    }
-
+    gt,
     /// Changes a score only if that lowers it.
-    pub fn lt(self) -> Self {
-        Self(self.0.choose(Choice::Comparison, "LT"))
-    }
+    lt,
 }
 
 impl ZAdd<'_, u64> {
