@@ -47,15 +47,17 @@ impl Replica {
 }
 
 impl Report {
-    /// The servers that a sentinel could promote, whomever they follow.
-    fn candidates(&self) -> impl Iterator<Item = &Replica> {
-        self.replicas.iter().filter(|it| it.address != self.primary && it.follows.is_some())
+    /// The servers that a sentinel could promote, whomever they follow. One of those `counted` so far
+    /// that follows nobody may have been promoted already, in a failover that this has yet to hear of.
+    fn candidates(&self, counted: &[Address]) -> impl Iterator<Item = &Replica> {
+        let others = self.replicas.iter().filter(|it| it.address != self.primary);
+        others.filter(|it| it.follows.is_some() || counted.contains(&it.address))
     }
 
     /// The primary can go by several names, so this asks instead whether the replica follows another
     /// of the service's servers, such as a deposed primary.
     fn is_astray(&self, replica: &Replica) -> bool {
-        replica.follows.as_ref().is_some_and(|followed| {
+        replica.follows.as_ref().is_none_or(|followed| {
             *followed != self.primary && self.replicas.iter().any(|it| it.address == *followed)
         })
     }
@@ -64,6 +66,8 @@ impl Report {
 /// What the client goes by.
 pub(super) struct Belief {
     epoch: u64,
+    /// The replicas that have not been written off.
+    counted: Vec<Address>,
     pub(super) shard: ShardLayout,
 }
 
@@ -82,10 +86,12 @@ pub(super) fn weigh(reports: &[&Report], current: Option<&Belief>) -> Option<Bel
         return None;
     }
 
+    let current = current.filter(|_| is_current(&newest.primary));
+    let counted = current.map_or(&[][..], |current| &current.counted);
     // For each replica, how many call it down and how many call it fit to be read.
     let mut votes: Vec<(&Address, usize, usize)> = Vec::new();
     for (report, replica) in
-        agreeing.iter().flat_map(|it| it.candidates().map(move |one| (it, one)))
+        agreeing.iter().flat_map(|it| it.candidates(counted).map(move |one| (it, one)))
     {
         let is_fit = replica.is_in_sync && !replica.is_down && !report.is_astray(replica);
         let (down, fit) = (replica.is_down.into(), is_fit.into());
@@ -94,17 +100,16 @@ pub(super) fn weigh(reports: &[&Report], current: Option<&Belief>) -> Option<Bel
             None => votes.push((&replica.address, down, fit)),
         }
     }
-    let mut promotable = votes.iter().filter(|(_, downs, _)| !is_majority(*downs)).count();
-    if let Some(current) = current.filter(|_| is_current(&newest.primary))
-        && !is_majority(agreeing.len())
-    {
-        promotable = promotable.max(current.shard.promotable);
-    }
+    let standing = votes.iter().filter(|(_, downs, _)| !is_majority(*downs));
+    let counted: Vec<_> = standing.map(|(address, ..)| (*address).clone()).collect();
+    let least =
+        current.filter(|_| !is_majority(agreeing.len())).map_or(0, |it| it.shard.promotable);
+    let promotable = counted.len().max(least);
     let readable = votes.iter().filter(|(_, downs, fits)| fits > downs);
     let replicas = readable.map(|(address, ..)| (*address).clone()).collect();
     let primary = newest.primary.clone();
     let shard = ShardLayout { primary, replicas, promotable, slots: Vec::new() };
-    Some(Belief { epoch: newest.epoch, shard })
+    Some(Belief { epoch: newest.epoch, counted, shard })
 }
 
 #[cfg(test)]
@@ -153,6 +158,16 @@ mod tests {
         assert_eq!(count(&[&up, &down, &down]), 1);
         assert_eq!(count(&[&down]), 2);
         assert_eq!(count(&[&report(0, 1, &[])]), 2);
+    }
+
+    #[test]
+    fn a_replica_that_turns_primary_counts_until_it_is_down_or_named() {
+        let first = weigh(&[&report(0, 1, &[(2, 1, false)])], None).unwrap();
+        let after = |report: Report| weigh(&[&report, &report], Some(&first)).unwrap().shard;
+        let promoted = after(report(0, 1, &[(2, 0, false)]));
+        assert_eq!((promoted.promotable, promoted.replicas), (1, vec![]));
+        assert_eq!(after(report(0, 1, &[(2, 0, true)])).promotable, 0);
+        assert_eq!(after(report(1, 2, &[(1, 0, false)])).promotable, 0);
     }
 
     #[test]
