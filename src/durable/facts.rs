@@ -57,7 +57,9 @@ impl Facts {
                 number("rdb_changes_since_last_save").is_some_and(|changes| keys > changes)
             }
         };
-        let loaded_data = from_snapshot || number("aof_base_size").is_some_and(|size| size > 0);
+        // The size of the AOF is reported only once it has been loaded.
+        let loaded_data = from_snapshot
+            || ["aof_base_size", "loading"].into_iter().any(|name| number(name) > Some(0));
         let is_live = |replica: &&str| {
             replica.contains("state=online")
                 && part(replica, "lag").is_none_or(|lag| lag <= LONGEST_LIVE_LAG)

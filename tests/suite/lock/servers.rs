@@ -65,6 +65,17 @@ async fn a_new_client_knows_a_restart_by_the_loaded_data() {
 }
 
 #[tokio::test]
+async fn a_new_client_knows_a_restart_while_the_data_is_still_loading() {
+    let server = Server::builder().arg("appendonly", "yes").arg("key-load-delay", 300);
+    let mut lab = Lab::with(server).await;
+    lab.admin.pipeline(vec![lab.admin.incr("n"); 3000]).await.unwrap();
+    lab.server.restart().await.unwrap();
+    let lock = lab.connect("timeout=30s").await.lock(NAME).ttl(secs(30));
+    let error = fails(lock.try_acquire().await, ErrorKind::Connection);
+    assert!(error.to_string().contains("restarted"), "{error}");
+}
+
+#[tokio::test]
 async fn a_server_that_may_evict_is_refused_unless_that_is_allowed() {
     let (lab, db, _) = lab().await;
     let held = db.lock("held").acquire().await.unwrap();
