@@ -8,6 +8,9 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// What went wrong, and whether the call may have been applied all the same.
 ///
 /// An error never holds a password or a stored value, so it is safe to log.
+///
+/// Its text names its cause. So that a printed chain says nothing twice, `source()` goes on behind that
+/// cause; [`find_cause`](Self::find_cause) gives the cause itself.
 #[derive(Clone)]
 pub struct Error(Box<Details>);
 
@@ -73,6 +76,23 @@ impl Error {
         self.0.index
     }
 
+    /// The first cause of type `E`, such as an [`io::Error`](std::io::Error) or the error of a
+    /// [`CredentialsProvider`](crate::CredentialsProvider).
+    pub fn find_cause<E: std::error::Error + 'static>(&self) -> Option<&E> {
+        let mut causes = std::iter::successors(self.direct_cause(), |&cause| {
+            cause.downcast_ref().map_or_else(|| cause.source(), Self::direct_cause)
+        });
+        causes.find_map(|cause| cause.downcast_ref())
+    }
+
+    fn direct_cause(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.0.cause.as_deref().map(|cause| cause as _)
+    }
+
+    pub(crate) fn has_cause(&self) -> bool {
+        self.0.cause.is_some()
+    }
+
     #[cold]
     pub(crate) fn new(kind: ErrorKind, message: impl Into<Cow<'static, str>>) -> Self {
         let message = message.into();
@@ -105,6 +125,14 @@ impl Error {
 
     pub(crate) fn closed() -> Self {
         Self::new(ErrorKind::Closed, "the client is closed")
+    }
+
+    pub(crate) fn no_runtime() -> Self {
+        Self::usage("redlatch must be called inside a tokio runtime")
+    }
+
+    pub(crate) fn no_randomness(cause: getrandom::Error) -> Self {
+        Self::config(format!("the system gives no random numbers: {cause}"))
     }
 
     /// A passed deadline, with the last real cause if there was one.
@@ -215,7 +243,7 @@ impl fmt::Debug for Error {
 
 impl std::error::Error for Error {
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        self.0.cause.as_deref().map(|cause| cause as _)
+        self.direct_cause()?.source()
     }
 }
 
@@ -226,6 +254,18 @@ mod tests {
     #[test]
     fn an_error_is_one_pointer_wide() {
         assert_eq!(size_of::<Result<()>>(), size_of::<usize>());
+    }
+
+    #[test]
+    fn a_printed_chain_names_each_cause_once() {
+        let foreign = anyhow::Error::new(fmt::Error).context("no token");
+        let provider = Error::connection("the provider failed").with_source(foreign);
+        let error = Error::timeout("a connection", Some(&provider));
+        let text = "timed out waiting for a connection: the provider failed: no token";
+        assert_eq!(error.to_string(), text);
+        assert_eq!(error.find_cause::<Error>().unwrap().kind(), ErrorKind::Connection);
+        assert_eq!(error.find_cause(), Some(&fmt::Error));
+        assert_eq!(format!("{:#}", anyhow::Error::new(error)), format!("{text}: {}", fmt::Error));
     }
 
     #[test]

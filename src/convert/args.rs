@@ -71,6 +71,10 @@ impl Encoder {
             None => Ok(arguments(encoder.wire()).map(Bytes::copy_from_slice).collect()),
         }
     }
+
+    pub(crate) fn to_name(name: &impl Arg) -> Result<Bytes> {
+        Self::to_names(name).map(|mut names| names.pop().unwrap_or_default())
+    }
 }
 
 impl<T: Arg> Args for T {

@@ -5,12 +5,13 @@ use crate::{
     connection::{Answer, Connection, Deadline, Listener, Notice, Request},
     error::Result,
     exec::{Part, within},
+    node::Kept,
     resp::Encoder,
 };
 use bytes::Bytes;
 use parking_lot::Mutex;
 use std::{collections::HashMap, sync::Arc};
-use tokio::{sync::OnceCell, time::Instant};
+use tokio::time::Instant;
 
 pub(crate) enum Heard<'a> {
     Message(&'a [u8]),
@@ -43,24 +44,24 @@ impl Listener for Ears {
 pub(super) struct Channels {
     ears: Ears,
     /// Under RESP2 a subscribed connection can do nothing else, so it is a second one.
-    apart: Option<OnceCell<Connection>>,
+    apart: Option<Kept<Arc<Connection>>>,
 }
 
 impl Channels {
     pub(super) fn new(is_resp3: bool) -> Self {
-        Self { ears: Ears::default(), apart: (!is_resp3).then(OnceCell::new) }
+        Self { ears: Ears::default(), apart: (!is_resp3).then(Kept::default) }
     }
 
     pub(super) fn main_listener(&self) -> Option<Box<dyn Listener>> {
         self.apart.is_none().then(|| Box::new(self.ears.clone()) as _)
     }
 
-    fn second_connection(&self) -> Option<&Connection> {
-        self.apart.as_ref()?.get()
+    fn second_connection(&self) -> Option<Arc<Connection>> {
+        self.apart.as_ref()?.current()
     }
 
     pub(super) fn is_closed(&self) -> bool {
-        self.second_connection().is_some_and(Connection::is_closed)
+        self.second_connection().is_some_and(|connection| connection.is_closed())
     }
 
     pub(super) async fn closed(&self) {
@@ -94,13 +95,16 @@ impl Link {
         ear: impl Fn(Heard<'_>) + Send + Sync + 'static,
     ) -> Result<(Answer, Option<Listening>)> {
         let Channels { ears, apart } = &self.channels;
-        let connection = match apart {
-            None => &self.connection,
-            Some(apart) => {
-                let open = || Connection::open(&self.node.dialer, Some(Box::new(ears.clone())));
-                within(deadline, "a connection", apart.get_or_try_init(open)).await?
-            }
+        let open = |_| {
+            let (dialer, ears) = (Arc::clone(&self.node.dialer), Box::new(ears.clone()));
+            async move { Connection::open(&dialer, Some(ears)).await.map(Arc::new) }
         };
+        let second = match apart {
+            // It is never replaced, because its subscriptions would vanish unseen.
+            Some(apart) => Some(within(deadline, "a connection", apart.get(|_| true, open)).await?),
+            None => None,
+        };
+        let connection = second.as_deref().unwrap_or(&self.connection);
         ears.0.lock().insert(channel.clone(), Arc::new(ear));
         let listening = Listening { link: Arc::clone(self), channel: channel.clone(), sharded };
         let answer = connection.send(subscribe.request(deadline)).await?;
@@ -124,6 +128,7 @@ impl Drop for Listening {
             true => Request::sunsubscribe(channel, deadline),
             false => Request::of(Encoder::of([&b"UNSUBSCRIBE"[..], channel]), deadline),
         };
-        link.channels.second_connection().unwrap_or(&link.connection).send(request).detach(drop);
+        let second = link.channels.second_connection();
+        second.as_deref().unwrap_or(&link.connection).send(request).detach(drop);
     }
 }

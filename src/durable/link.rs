@@ -91,10 +91,12 @@ impl Link {
         Ok(link)
     }
 
+    pub(super) fn is_stale(&self) -> bool {
+        self.facts.lock().as_ref().is_some_and(|(_, read)| now() >= *read + FACTS_STAND)
+    }
+
     pub(super) async fn refresh(&self) -> Result<()> {
-        let is_stale =
-            self.facts.lock().as_ref().is_some_and(|(_, read)| now() >= *read + FACTS_STAND);
-        if is_stale { Box::pin(self.read_facts()).await } else { Ok(()) }
+        if self.is_stale() { Box::pin(self.read_facts()).await } else { Ok(()) }
     }
 
     async fn read_facts(&self) -> Result<()> {

@@ -1,19 +1,16 @@
 //! A client's links, one for each primary.
 
-use super::{Link, Time, failure_of, history::History, link::unconfirmed, now};
+use super::{Link, failure_of, history::History, link::unconfirmed};
 use crate::{
     config::Address,
     connection::Answer,
     error::{Error, Result},
     exec::{Command, Flags, Handle, Lane, Part, Plan, run, within},
-    node::Node,
+    node::{Kept, Node},
 };
 use parking_lot::Mutex;
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc};
 use tokio::time::Instant;
-
-/// For this long a failure to connect also answers those who ask next.
-const FAILURE_STANDS: Duration = Duration::from_millis(20);
 
 #[derive(Default)]
 pub(crate) struct Links {
@@ -23,41 +20,47 @@ pub(crate) struct Links {
 #[derive(Default)]
 struct Endpoint {
     history: Arc<Mutex<History>>,
-    /// It is fair, so requests keep their order while one caller connects or checks the server.
-    current: tokio::sync::Mutex<Current>,
+    link: Kept<Arc<Link>>,
+    /// It is fair, so requests keep their order while the link is opened or its server is checked.
+    turn: tokio::sync::Mutex<()>,
 }
 
-#[derive(Default)]
-enum Current {
-    #[default]
-    Unopened,
-    Open(Arc<Link>),
-    Failed(Time, Error),
+impl Endpoint {
+    async fn link(&self, node: &Arc<Node>) -> Result<Arc<Link>> {
+        let renew = |old: Option<Arc<Link>>| {
+            let (node, history) = (Arc::clone(node), Arc::clone(&self.history));
+            async move {
+                match old.filter(|link| link.is_usable(&node)) {
+                    Some(link) => link.refresh().await.map(|()| link),
+                    None => Link::open(&node, history).await.map(Arc::new),
+                }
+            }
+        };
+        let link = self.link.get(|link| link.is_usable(node) && !link.is_stale(), renew).await;
+        // Whatever failed, it was none of the caller's requests.
+        link.map_err(|error| error.with_may_have_run(false))
+    }
 }
 
 impl Links {
-    /// The link to a node, with recent facts about its server.
+    /// The link to a node, with recent facts about its server. Callers get it in the order they asked,
+    /// so each must be polled for as long as it waits.
     pub(crate) async fn to(&self, node: &Arc<Node>, deadline: Instant) -> Result<Arc<Link>> {
         let endpoint = self.endpoint(&node.dialer.address);
-        let asked = now();
-        let link = async {
-            let mut current = endpoint.current.lock().await;
-            let link = match &*current {
-                Current::Open(link) if link.is_usable(node) => {
-                    link.refresh().await.map(|()| Arc::clone(link))
-                }
-                Current::Failed(at, error) if asked < *at + FAILURE_STANDS => {
-                    return Err(error.clone());
-                }
-                _ => Box::pin(Link::open(node, Arc::clone(&endpoint.history))).await.map(Arc::new),
-            };
-            // Whatever failed, it was none of the caller's requests.
-            let link = link.map_err(|error| error.with_may_have_run(false));
-            *current =
-                link.clone().map_or_else(|error| Current::Failed(now(), error), Current::Open);
-            link
+        let in_turn = async {
+            let _turn = endpoint.turn.lock().await;
+            endpoint.link(node).await
         };
-        within(deadline, "a connection", link).await
+        within(deadline, "a connection", in_turn).await
+    }
+
+    /// The same in no order, for a user's future, which may be left unpolled.
+    pub(crate) async fn out_of_turn(
+        &self,
+        node: &Arc<Node>,
+        deadline: Instant,
+    ) -> Result<Arc<Link>> {
+        within(deadline, "a connection", self.endpoint(&node.dialer.address).link(node)).await
     }
 
     fn endpoint(&self, address: &Address) -> Arc<Endpoint> {

@@ -61,8 +61,7 @@ impl<'a> Pops<'a> {
             .take(1)
             .chain(plan.keys())
             .for_each(|word| word.hash(&mut label));
-        let runtime = tokio::runtime::Handle::try_current()
-            .map_err(|_| Error::usage("redlatch must be called inside a tokio runtime"))?;
+        let runtime = crate::node::runtime()?;
         let (core, hold) = (Arc::clone(&handle.core), hold.clone());
         let debt = Arc::new(Debt {
             core,
@@ -139,7 +138,7 @@ struct Popping<'a> {
 impl Popping<'_> {
     async fn finish(&mut self) -> Result<Answer> {
         let mut answer = (&mut self.sent).await?;
-        self.debt.note(self.command, answer.frames.share());
+        self.debt.note(self.command, Answer { frames: answer.frames.share(), ..answer });
         Ok(answer)
     }
 }
@@ -151,7 +150,7 @@ impl Drop for Popping<'_> {
                 (self.command.to_vec(), Arc::clone(self.debt), self.lease.take());
             Some(Box::new(move |outcome| {
                 if let Ok(answer) = outcome {
-                    debt.note(&command, answer.frames.clone());
+                    debt.note(&command, Answer { frames: answer.frames.clone(), ..*answer });
                 }
                 let is_clean = outcome.as_ref().err().is_none_or(|error| !error.may_have_run());
                 lease.into_iter().filter(|_| is_clean).for_each(|mut lease| lease.confirm_clean());
@@ -161,9 +160,9 @@ impl Drop for Popping<'_> {
 }
 
 impl Debt {
-    fn note(&self, command: &[u8], answer: Buffer) {
-        if !matches!(&answer[..], b"_\r\n" | b"*-1\r\n" | b"$-1\r\n") {
-            self.taken.lock().push((Buffer::copy_of(command), answer));
+    fn note(&self, command: &[u8], answer: Answer) {
+        if !answer.ends_in_nil() {
+            self.taken.lock().push((Buffer::copy_of(command), answer.frames));
         }
     }
 }

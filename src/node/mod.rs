@@ -1,8 +1,12 @@
 //! One server: the connection that most calls share, and two pools of exclusive ones.
 
+mod kept;
 mod pool;
+mod task;
 
+pub(crate) use kept::Kept;
 pub(crate) use pool::{Lease, Pool};
+pub(crate) use task::{in_own_task, runtime};
 
 use crate::{
     config::Address,

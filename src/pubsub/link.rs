@@ -3,10 +3,10 @@
 use super::topics::{LinkId, Topics};
 use crate::{
     config::Address,
-    connection::{Connection, Deadline, Listener, Notice, Request},
-    error::{Error, Result},
+    connection::{Connection, Deadline, Dialer, Listener, Notice, Request},
+    error::Result,
     exec::{Command, spec},
-    node::Node,
+    node::{Kept, Node},
 };
 use parking_lot::Mutex;
 use std::{
@@ -14,12 +14,10 @@ use std::{
     sync::{Arc, Weak},
     time::Duration,
 };
-use tokio::{task::AbortHandle, time::Instant};
+use tokio::task::AbortHandle;
 
 /// A subscriber owes no replies, so only a ping can show that its socket has died.
 const PING_EVERY: Duration = Duration::from_secs(3);
-/// Thousands of topics may be waiting for one server, and they share each attempt to reach it.
-const SHARE_FAILURE_FOR: Duration = Duration::from_millis(50);
 
 pub(super) struct Link {
     pub(super) id: LinkId,
@@ -33,54 +31,38 @@ impl Drop for Link {
     }
 }
 
-#[derive(Default)]
-enum Place {
-    #[default]
-    Empty,
-    Open(Arc<Link>),
-    Failed(Instant, Error),
-}
-
-type SharedPlace = tokio::sync::Mutex<Place>;
+type Place = Kept<Arc<Link>>;
 
 #[derive(Default)]
-pub(super) struct Links(Mutex<HashMap<Address, Arc<SharedPlace>>>);
+pub(super) struct Links(Mutex<HashMap<Address, Arc<Place>>>);
 
 impl Links {
     pub(super) async fn to(&self, node: &Node, topics: &Arc<Mutex<Topics>>) -> Result<Arc<Link>> {
-        let shared = Arc::clone(self.0.lock().entry(node.dialer.address.clone()).or_default());
-        let mut place = shared.lock().await;
-        match &*place {
-            Place::Open(link) if !link.connection.is_closed() => return Ok(Arc::clone(link)),
-            Place::Failed(when, error) if when.elapsed() < SHARE_FAILURE_FOR => {
-                return Err(error.clone());
-            }
-            _ => {}
-        }
-        let id = topics.lock().next_id();
-        let postman = Box::new(Postman { link: id, topics: Arc::clone(topics) });
-        let opened = Connection::open(&node.dialer, Some(postman)).await.map(|connection| {
-            let pinger = tokio::spawn(ping(Arc::downgrade(&shared), node.dialer.config.timeout))
-                .abort_handle();
-            Arc::new(Link { id, connection, pinger })
-        });
-        *place =
-            opened.clone().map_or_else(|error| Place::Failed(Instant::now(), error), Place::Open);
-        opened
+        let place = Arc::clone(self.0.lock().entry(node.dialer.address.clone()).or_default());
+        let open = |_| open(Arc::clone(&node.dialer), Arc::clone(topics), Arc::downgrade(&place));
+        place.get(|link| !link.connection.is_closed(), open).await
     }
 }
 
+async fn open(
+    dialer: Arc<Dialer>,
+    topics: Arc<Mutex<Topics>>,
+    place: Weak<Place>,
+) -> Result<Arc<Link>> {
+    let id = topics.lock().next_id();
+    let connection =
+        Connection::open(&dialer, Some(Box::new(Postman { link: id, topics }))).await?;
+    let pinger = tokio::spawn(ping(place, dialer.config.timeout)).abort_handle();
+    Ok(Arc::new(Link { id, connection, pinger }))
+}
+
 /// Also closes the connection once no topic is on it.
-async fn ping(place: Weak<SharedPlace>, timeout: Duration) {
+async fn ping(place: Weak<Place>, timeout: Duration) {
     loop {
         tokio::time::sleep(PING_EVERY).await;
-        let Some(shared) = place.upgrade() else { return };
-        let mut place = shared.lock().await;
-        let Place::Open(link) = &*place else { return };
-        if Arc::strong_count(link) == 1 {
-            *place = Place::Empty;
-            return;
-        }
+        let Some(place) = place.upgrade() else { return };
+        place.forget_if(|link| Arc::strong_count(link) == 1);
+        let Some(link) = place.current() else { return };
         // The driver ends a socket that leaves this unanswered. Any answer will do, even a refusal.
         link.connection
             .send(Request::of(Command::new(spec!("PING")).encoder, Deadline::After(timeout)))

@@ -68,7 +68,7 @@ impl Stock {
             handle: handle.clone(),
             links: Arc::clone(links),
             queues: Arc::clone(queues),
-            name: Encoder::to_names(name).map(|mut names| names.pop().unwrap_or_default()),
+            name: Encoder::to_name(name),
         }
     }
 

@@ -62,9 +62,7 @@ impl Op {
     }
 
     pub(super) fn cancel(order: &impl Arg) -> Result<Self> {
-        let token = getrandom::u64().map_err(|error| {
-            Error::config("the system has no random numbers").with_source(error.to_string())
-        })?;
+        let token = getrandom::u64().map_err(Error::no_randomness)?;
         let terms = terms("cancel", [token]);
         Ok(Self { subject: field("o:", order)?, customer: Word::new(), terms })
     }

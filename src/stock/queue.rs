@@ -13,6 +13,7 @@ use crate::{
     durable::Links,
     error::{Error, ErrorKind, Result},
     exec::Handle,
+    node::runtime,
 };
 use bytes::Bytes;
 use futures::future::join_all;
@@ -48,13 +49,13 @@ impl Queues {
         op: Op,
     ) -> Result<Outcome> {
         handle.ensure_open()?;
-        let deadline = handle.deadline();
+        let (runtime, deadline) = (runtime()?, handle.deadline());
         let (caller, waiting) = call(op, deadline);
         let (setback, is_first) = self.push(name, waiting);
         if is_first {
             let runner = Runner::new(handle, links, name, &setback);
             let task = Task { queues: Arc::clone(self), name: Some(name.clone()) };
-            tokio::spawn(task.serve(runner, handle.core.work.hold()));
+            runtime.spawn(task.serve(runner, handle.core.work.hold()));
         }
         let outcome = timeout_at(deadline, poll_fn(|cx| caller.poll(cx))).await;
         outcome.unwrap_or_else(|_| Err(setback.timeout(caller.leave())))

@@ -20,7 +20,7 @@ use crate::{
     config::Config,
     connection::{Backoff, Sockets},
     error::{Error, ErrorKind, Result},
-    node::Node,
+    node::{Kept, Node},
 };
 use arc_swap::{ArcSwap, Guard};
 use parking_lot::Mutex;
@@ -38,6 +38,8 @@ pub(crate) struct Topology {
     changes: watch::Sender<()>,
     nodes: NodeMaker,
     refresher: refresh::Refresher,
+    /// The dial by which `settle` learns what the seed is.
+    first_contact: Kept<()>,
 }
 
 impl Topology {
@@ -53,6 +55,7 @@ impl Topology {
                 changes: watch::Sender::default(),
                 nodes,
                 refresher: refresh::Refresher::default(),
+                first_contact: Kept::default(),
             }
         })
     }
@@ -84,7 +87,10 @@ impl Topology {
                 backoff.pause().await;
                 let table = self.table.load_full();
                 let outcome = match table.kind {
-                    Kind::Unknown => open(Arc::clone(table.primary(None))).await,
+                    Kind::Unknown => {
+                        let seed = Arc::clone(table.primary(None));
+                        self.first_contact.get(|()| true, |_| open(seed)).await
+                    }
                     Kind::Presumed => self.refresh().await,
                     _ => Ok(()),
                 };

@@ -4,6 +4,7 @@ use super::{Topology, cluster, sentinel, table::Kind};
 use crate::{
     config::Address,
     error::{Error, Result},
+    node::runtime,
 };
 use parking_lot::Mutex;
 use std::{sync::Weak, time::Duration};
@@ -123,20 +124,25 @@ impl Topology {
         self.ask();
     }
 
-    /// Also starts the task, which ends with its runtime and so may need starting again.
     pub(super) fn ask(&self) -> u64 {
-        let (mut state, mut request) = (self.refresher.state.lock(), 0);
-        state.last_asked = Some(Instant::now());
+        let mut request = 0;
+        self.refresher.state.lock().last_asked = Some(Instant::now());
         self.refresher.asked.send_modify(|asked| {
             *asked += 1;
             request = *asked;
         });
-        if state.task.as_ref().is_none_or(AbortHandle::is_finished)
-            && let Ok(runtime) = tokio::runtime::Handle::try_current()
-        {
-            state.task = Some(runtime.spawn(self.keep_current()).abort_handle());
-        }
+        self.start_refresher();
         request
+    }
+
+    /// The task ends with its runtime, and so may need starting again.
+    pub(super) fn start_refresher(&self) {
+        let task = &mut self.refresher.state.lock().task;
+        if task.as_ref().is_none_or(AbortHandle::is_finished)
+            && let Ok(runtime) = runtime()
+        {
+            *task = Some(runtime.spawn(self.keep_current()).abort_handle());
+        }
     }
 
     fn keep_current(&self) -> impl Future<Output = ()> + Send + use<> {

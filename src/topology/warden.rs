@@ -75,6 +75,8 @@ impl Warden {
     }
 
     async fn dial_member(&self, dialer: &Dialer) -> Result<Socket> {
+        // This dial may be the first on a new runtime.
+        self.topology.upgrade().inspect(|topology| topology.start_refresher());
         let socket = async {
             let mut socket = dialer.dial_unvetted().await?;
             // Where there is HELLO, the handshake has checked this.

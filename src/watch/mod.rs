@@ -166,7 +166,7 @@ impl Watch {
             "the transaction did not get past other writers in time, after {lost} lost attempts"
         );
         let error = Error::new(ErrorKind::Conflict, message);
-        let timeout = timeout.filter(|timeout| std::error::Error::source(timeout).is_some());
+        let timeout = timeout.filter(Error::has_cause);
         timeout.or(setback).into_iter().fold(error, Error::because)
     }
 

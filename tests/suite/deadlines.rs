@@ -69,6 +69,26 @@ async fn the_deadline_covers_a_handshake_that_gets_no_answer() {
 }
 
 #[tokio::test]
+async fn callers_who_give_up_sooner_than_a_handshake_takes_leave_it_to_finish() {
+    let lab = Lab::start().await;
+    lab.relay.hold(Direction::Replies);
+    let db = Client::lazy(lab.url("timeout=100ms&connect_timeout=1h&db=1")).unwrap();
+    let (stock, lock) = (db.stock("stock"), db.lock("lock"));
+    let calls = async || {
+        let (a, b, c, d) =
+            tokio::join!(stock.available(), lock.acquire(), db.subscribe("news"), db.nodes());
+        [a.is_ok(), b.is_ok(), c.is_ok(), d.is_ok()]
+    };
+    for _ in 0..4 {
+        assert_eq!(calls().await, [false; 4]);
+    }
+    lab.until_open(3).await;
+    assert_eq!(lab.relay.total_links(), 3, "the lock's, the subscriber's and the shared one");
+    lab.relay.release();
+    eventually("every call works", async || calls().await == [true; 4]).await;
+}
+
+#[tokio::test]
 async fn the_deadline_covers_the_retries_of_a_read() {
     let lab = Lab::start().await;
     let db = lab.connect(PATIENT).await;

@@ -1,7 +1,7 @@
 //! How a client starts, reconnects and ends.
 
 use crate::support::{Lab, eventually, fails, full_text, ms, poll_once, secs, soon, with_settings};
-use futures::StreamExt;
+use futures::{StreamExt, executor::block_on};
 use redlatch::{
     Client, Commit, ErrorKind, Event,
     testing::{Direction, Server},
@@ -22,6 +22,9 @@ async fn connect_fails_with_the_cause_when_the_server_is_down() {
         soon(Client::connect(with_settings(&server.url(), "timeout=300ms"))).await.unwrap_err();
     let text = full_text(&error);
     assert!(text.contains("refused") && text.contains(&server.addr().to_string()), "{text}");
+    assert_eq!(text, error.to_string());
+    let cause = error.find_cause::<std::io::Error>().unwrap();
+    assert_eq!(cause.kind(), std::io::ErrorKind::ConnectionRefused);
 }
 
 #[tokio::test]
@@ -43,6 +46,14 @@ fn a_lazy_client_can_be_made_and_dropped_outside_a_runtime() {
     assert_eq!(runtime.block_on(db.incr("n")).unwrap(), 1);
     drop(runtime);
     drop(db);
+}
+
+#[test]
+fn a_call_outside_a_runtime_is_an_error() {
+    let db = Client::lazy("redis://127.0.0.1:1").unwrap();
+    fails(block_on(db.incr("n")), ErrorKind::Usage);
+    fails(block_on(db.stock("stock").available()), ErrorKind::Usage);
+    fails(block_on(db.lock("lock").acquire()), ErrorKind::Usage);
 }
 
 #[test]

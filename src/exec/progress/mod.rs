@@ -258,7 +258,7 @@ impl<'a> Progress<'a> {
         let error = match &self.last_setback {
             Some(cause)
                 if matches!(error.kind(), ErrorKind::Timeout | ErrorKind::Conflict)
-                    && std::error::Error::source(&error).is_none() =>
+                    && !error.has_cause() =>
             {
                 error.because(cause.clone())
             }

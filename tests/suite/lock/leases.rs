@@ -105,5 +105,8 @@ async fn a_wait_without_a_timeout_outlasts_holders_but_not_a_dead_server() {
     let stopped = Instant::now();
     lab.server.stop();
     let error = fails(soon(waiter).await.unwrap(), ErrorKind::Timeout);
-    assert!(stopped.elapsed() >= ms(500) && std::error::Error::source(&error).is_some(), "{error}");
+    assert!(
+        stopped.elapsed() >= ms(500) && error.find_cause::<redlatch::Error>().is_some(),
+        "{error}"
+    );
 }

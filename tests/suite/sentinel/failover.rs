@@ -1,8 +1,10 @@
 //! Following the primary.
 
 use super::Rig;
-use crate::support::{Frozen, Probe, Writer, eventually, next_gap, next_text, secs, with_settings};
-use redlatch::{Client, Commit, testing::Sentinel};
+use crate::support::{
+    Frozen, Probe, Writer, eventually, fails, next_gap, next_text, secs, with_settings,
+};
+use redlatch::{Client, Commit, ErrorKind, testing::Sentinel};
 
 #[tokio::test]
 async fn everything_leaves_a_deposed_primary_while_it_still_takes_writes() {
@@ -78,4 +80,34 @@ async fn calls_go_on_while_no_sentinel_runs() {
     rig.servers[0].run("CLIENT KILL TYPE normal").await;
     db.ping().await.unwrap();
     assert_eq!(db.incr("n").await.unwrap(), 1);
+}
+
+#[tokio::test]
+async fn a_lock_counts_on_a_replica_that_has_been_promoted_unbeknown_to_its_sentinel() {
+    let rig = Rig::start(Sentinel::builder().sentinels(1)).await;
+    let sentinel = Probe::of(&rig.deployment.sentinels()[0]).await;
+    // Redis 6.2 lacks this, and takes up to ten seconds to notice.
+    let _ = sentinel.0.cmd::<()>("SENTINEL DEBUG info-period 100").await;
+    let db = rig.connect("lock_restart_delay=0s").await;
+    let lock = db.lock("lock");
+    assert_eq!(lock.safeguards().await.unwrap().replicas, 1);
+    eventually("the replica is read", async || db.nodes().await.unwrap().len() == 2).await;
+
+    // What another sentinel does first when it leads a failover.
+    rig.servers[1].run("REPLICAOF NO ONE").await;
+    eventually("the client hears of it", async || db.nodes().await.unwrap().len() == 1).await;
+    tokio::time::sleep(secs(1)).await;
+    fails(lock.try_acquire().await, ErrorKind::NotReplicated);
+}
+
+#[test]
+fn the_sentinels_are_followed_again_after_the_first_runtime_has_gone() {
+    let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let deployment = runtime().block_on(Sentinel::builder().sentinels(1).start()).unwrap();
+    let db = runtime().block_on(Client::connect(with_settings(&deployment.url(), ""))).unwrap();
+    runtime().block_on(async {
+        db.incr("n").await.unwrap();
+        let new = deployment.servers()[deployment.fail_over().await.unwrap()].addr().port();
+        eventually("it is found", async || db.node_of("n").await.unwrap().port() == new).await;
+    });
 }

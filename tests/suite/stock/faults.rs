@@ -49,7 +49,7 @@ async fn a_call_given_up_during_an_outage_is_not_sent_with_the_others() {
     let patient = poll_once(hold(&stock, "patient", 1)).await;
     let dropped = poll_once(hold(&stock, "dropped", 1)).await;
     let error = fails(hurried.reserve("hasty", "c", 1, HOUR).await, ErrorKind::Timeout);
-    assert!(!error.may_have_run() && std::error::Error::source(&error).is_some(), "{error}");
+    assert!(!error.may_have_run() && error.find_cause::<redlatch::Error>().is_some(), "{error}");
     drop(dropped);
     lab.relay.refuse(false);
     assert_eq!(soon(patient).await, 9);
