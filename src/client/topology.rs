@@ -52,8 +52,8 @@ impl Client {
     /// A view that sends reads to the replicas of a Cluster or a Sentinel service. They lag behind
     /// their primary, so a read may miss a recent write, even this client's own.
     ///
-    /// Writes, batches that hold a write, WATCH, locks and subscriptions still use the primary. So do
-    /// reads while no replica of their shard is well, and on a single server.
+    /// Writes, batches that hold a write, WATCH, locks, consumers and subscriptions still use the primary.
+    /// So do reads while no replica of their shard is well, and on a single server.
     ///
     /// ```
     /// # async fn example(db: redlatch::Client) -> redlatch::Result<()> {
@@ -67,7 +67,7 @@ impl Client {
 
     /// A view that sends every command to one server, whatever its keys, and follows no redirect.
     ///
-    /// WATCH, locks and subscriptions still go where their keys are.
+    /// WATCH, locks, consumers and subscriptions still go where their keys are.
     ///
     /// ```
     /// # async fn example(db: redlatch::Client) -> redlatch::Result<()> {

@@ -9,9 +9,7 @@ use crate::{
     exec::Flags,
     resp::{Cursor, Items},
 };
-use parking_lot::Mutex;
 use std::{fmt, sync::Arc};
-use tokio::time::Instant;
 
 /// An entry that a [`Consumer`](super::Consumer) has delivered.
 ///
@@ -23,14 +21,12 @@ pub struct Delivery {
     id: StreamId,
     fields: Frame,
     deliveries: u64,
-    /// When the server last started its idle time.
-    since: Mutex<Instant>,
 }
 
 impl Delivery {
-    pub(super) fn new(member: Arc<Member>, (entry, deliveries): Fetched, since: Instant) -> Self {
+    pub(super) fn new(member: Arc<Member>, (entry, deliveries): Fetched) -> Self {
         member.in_hand.lock().insert(entry.id);
-        Self { member, id: entry.id, fields: entry.fields, deliveries, since: since.into() }
+        Self { member, id: entry.id, fields: entry.fields, deliveries }
     }
 
     /// The entry's id, which is the same each time it is delivered.
@@ -68,12 +64,9 @@ impl Delivery {
     /// Keeps the entry from other workers for another [`claim_after`](crate::options::ConsumerOptions::claim_after).
     /// False if it is too late: the entry has been claimed, acknowledged or deleted.
     pub async fn extend(&self) -> Result<bool> {
-        let since = *self.since.lock();
-        let is_kept = !self.member.renew(&[self.id], since).await?.is_empty();
-        if is_kept {
-            *self.since.lock() = Instant::now();
-        }
-        Ok(is_kept)
+        let id = self.id;
+        let (kept, _) = self.member.perform(|it| async move { it.renew(&[id]).await }).await?;
+        Ok(!kept.is_empty())
     }
 }
 

@@ -6,15 +6,19 @@ use crate::{
     convert::{FromReply, millis},
     error::Result,
     exec::Flags,
+    node::in_own_task,
     resp::{Encoder, Reply},
 };
 use bytes::Bytes;
+use futures::TryFutureExt;
 use parking_lot::Mutex;
 use std::{
     collections::{HashMap, HashSet},
+    sync::Arc,
     time::Duration,
 };
 use tokio::time::Instant;
+use tracing::Instrument;
 
 /// How the names start that we make up, and so may remove.
 pub(super) const GENERATED_NAME: &str = "redlatch-";
@@ -62,6 +66,10 @@ impl Member {
         let create = self.client.xgroup_create(&self.key, &self.group, after).mkstream();
         match create.0.edit(|c| c.flag(Flags::REPEATABLE)).await {
             Err(error) if error.code() == Some("BUSYGROUP") => Ok(()),
+            // A full server refuses even if the group exists, as does an ACL that only allows consuming.
+            Err(error) if matches!(error.code(), Some("OOM" | "NOPERM")) => {
+                self.client.xpending(&self.key, &self.group).await.map(drop).or(Err(error))
+            }
             outcome => outcome,
         }
     }
@@ -114,11 +122,31 @@ impl Member {
             .map(drop)
     }
 
-    /// Restarts the idle time of entries that were delivered at `since`, and returns those that are still
-    /// this consumer's. One that another has claimed since is younger, by `claim_after` or more.
-    pub(super) async fn renew(&self, ids: &[StreamId], since: Instant) -> Result<Vec<StreamId>> {
-        let min_idle = since.elapsed().saturating_sub(self.claim_after / 2);
-        self.client.xclaim_ids(&self.key, &self.group, &self.name, min_idle, ids).await
+    /// Restarts the idle time of those of these entries that are still this consumer's, and returns them.
+    pub(super) async fn renew(&self, ids: &[StreamId]) -> Result<Vec<StreamId>> {
+        let Self { client, key, group, name, claim_after, .. } = self;
+        let looks =
+            ids.iter().map(|id| client.xpending_range(key, group, id..=id, 1).consumer(name));
+        let own = client.pipeline(Vec::from_iter(looks)).await?.concat();
+        // Another worker can only claim an entry between the two steps if it is nearly overdue.
+        let least_idle = own.iter().filter_map(|entry| entry.idle).min().unwrap_or_default();
+        let min_idle = least_idle.saturating_sub(*claim_after / 2);
+        let ids = Vec::from_iter(own.iter().map(|entry| entry.id));
+        client.xclaim_ids(key, group, name, min_idle, ids).await
+    }
+
+    /// Runs `work` to its end even if the caller stops polling, and says when that was. Work that stood
+    /// still would hold up `close`, and then go on from what is no longer true.
+    pub(super) async fn perform<T, F>(
+        self: &Arc<Self>,
+        work: impl FnOnce(Arc<Self>) -> F,
+    ) -> Result<(T, Instant)>
+    where
+        T: Send + 'static,
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
+        in_own_task(work(Arc::clone(self)).map_ok(|done| (done, Instant::now())).in_current_span())
+            .await
     }
 
     /// Without this, a group would gain a name with each restart of a worker.

@@ -3,6 +3,7 @@
 mod delivery;
 mod member;
 mod reader;
+mod sweep;
 
 pub use delivery::Delivery;
 
@@ -10,6 +11,7 @@ use super::Client;
 use crate::{
     convert::Arg,
     error::{Error, Result},
+    exec::Route,
     resp::Encoder,
 };
 use bytes::Bytes;
@@ -42,19 +44,15 @@ impl Client {
     /// ```
     pub fn consumer(&self, key: impl Arg, group: impl Arg) -> ConsumerOptions {
         ConsumerOptions {
-            client: self.clone(),
-            key: bytes_of(&key),
-            group: bytes_of(&group),
+            client: self.routed(Route::Primaries),
+            key: Encoder::to_name(&key),
+            group: Encoder::to_name(&group),
             name: None,
             batch_size: 10,
             claim_after: Duration::from_secs(30),
             skip_existing: false,
         }
     }
-}
-
-fn bytes_of(name: &dyn Arg) -> Result<Bytes> {
-    Encoder::to_names(&name).map(|mut names| names.pop().unwrap_or_default())
 }
 
 /// The settings of a [`Consumer`] that is yet to start, from [`Client::consumer`].
@@ -75,7 +73,7 @@ impl ConsumerOptions {
     /// entries back at once. By default the name is random, and is removed from the group once it is
     /// idle and has nothing pending.
     pub fn name(self, name: impl Arg) -> Self {
-        Self { name: Some(bytes_of(&name)), ..self }
+        Self { name: Some(Encoder::to_name(&name)), ..self }
     }
 
     /// How many entries one round trip fetches: 10 by default. More is faster for quick jobs, and fewer
@@ -105,8 +103,7 @@ impl ConsumerOptions {
         }
         let has_past = self.name.is_some();
         let name = self.name.unwrap_or_else(|| {
-            let random = getrandom::u64()
-                .map_err(|cause| Error::usage(format!("no random name: {cause}")))?;
+            let random = getrandom::u64().map_err(Error::no_randomness)?;
             Ok(format!("{GENERATED_NAME}{random:016x}").into())
         });
         let member = Member::new(self.client, self.key?, self.group?, name?, self.claim_after);

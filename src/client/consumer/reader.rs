@@ -3,15 +3,14 @@
 use super::{
     delivery::Delivery,
     member::{Fetched, Member},
+    sweep::Sweep,
 };
 use crate::{
-    client::StreamId,
     connection::{Backoff, after},
     error::{Error, ErrorKind, Result},
 };
 use std::{
     collections::{HashSet, VecDeque},
-    ops::Bound,
     sync::Arc,
     time::Duration,
 };
@@ -19,19 +18,6 @@ use tokio::time::{Instant, sleep};
 
 /// A read that waited longer would be slow to notice a dead socket or a new primary.
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
-
-/// A walk through pending entries, a page at a time.
-#[derive(Clone, Copy)]
-struct Sweep {
-    /// This consumer's own, however recent, instead of everybody's overdue ones.
-    own: bool,
-    after: StreamId,
-}
-
-impl Sweep {
-    const OWN: Self = Self { own: true, after: StreamId::ZERO };
-    const OVERDUE: Self = Self { own: false, after: StreamId::ZERO };
-}
 
 pub(super) struct Reader {
     member: Arc<Member>,
@@ -57,7 +43,7 @@ impl Reader {
             sweep: has_past.then_some(Sweep::OWN),
             next_sweep: Instant::now(),
             group_is_gone: false,
-            backoff: fresh_backoff(),
+            backoff: Backoff::new(Duration::from_millis(10), LONGEST_WAIT),
             pause: Duration::ZERO,
         }
     }
@@ -91,76 +77,69 @@ impl Reader {
                 }
             }
             if let Some(fetched) = self.ready.pop_front() {
-                return Some(Ok(Delivery::new(
-                    Arc::clone(&self.member),
-                    fetched,
-                    self.ready_since,
-                )));
+                return Some(Ok(Delivery::new(Arc::clone(&self.member), fetched)));
             }
         }
     }
 
     /// Makes at most one step towards having entries ready.
     async fn refill(&mut self) -> Result<()> {
-        if !self.ready.is_empty() {
-            return self.renew_ready().await;
+        if self.ready.is_empty() {
+            self.fetch().await?;
         }
+        // The caller may have been away during the first renewal too. More could go on for ever.
+        self.renew_ready().await?;
+        self.renew_ready().await
+    }
+
+    async fn fetch(&mut self) -> Result<()> {
         if self.group_is_gone {
-            self.member.create_group("0").await?;
+            self.member.perform(|it| async move { it.create_group("0").await }).await?;
             self.group_is_gone = false;
         }
-        let fetched = match self.sweep {
+        let (fetched, at) = match self.sweep {
             Some(sweep) => self.sweep_a_page(sweep).await?,
             None => self.read_new().await?,
         };
-        (self.ready, self.ready_since) = (fetched.into(), Instant::now());
+        (self.ready, self.ready_since) = (fetched.into(), at);
         Ok(())
     }
 
     /// Entries that wait behind slow jobs would otherwise be overdue before their own job starts.
     async fn renew_ready(&mut self) -> Result<()> {
-        if self.ready_since.elapsed() > self.member.claim_after / 4 {
+        if !self.ready.is_empty() && self.ready_since.elapsed() > self.member.claim_after / 4 {
             let ids = Vec::from_iter(self.ready.iter().map(|(entry, _)| entry.id));
-            let kept: HashSet<_> =
-                self.member.renew(&ids, self.ready_since).await?.into_iter().collect();
+            let (kept, at) = self.member.perform(|it| async move { it.renew(&ids).await }).await?;
+            let kept: HashSet<_> = kept.into_iter().collect();
             self.ready.retain(|(entry, _)| kept.contains(&entry.id));
-            self.ready_since = Instant::now();
+            self.ready_since = at;
         }
         Ok(())
     }
 
     /// Comes between any two sweeps, so that entries which keep failing cannot starve new ones.
-    async fn read_new(&mut self) -> Result<Vec<Fetched>> {
+    async fn read_new(&mut self) -> Result<(Vec<Fetched>, Instant)> {
         let wait = self.next_sweep.saturating_duration_since(Instant::now()).min(LONGEST_WAIT);
-        let fetched = self.member.read_new(self.batch_size, wait).await?;
-        self.backoff = fresh_backoff();
+        let count = self.batch_size;
+        let fetched =
+            self.member.perform(|it| async move { it.read_new(count, wait).await }).await?;
+        self.backoff.reset();
         if Instant::now() >= self.next_sweep {
             self.sweep = Some(Sweep::OVERDUE);
         }
         Ok(fetched)
     }
 
-    async fn sweep_a_page(&mut self, sweep: Sweep) -> Result<Vec<Fetched>> {
-        let Member { client, key, group, name, claim_after, in_hand } = &*self.member;
-        let ids = (Bound::Excluded(sweep.after), Bound::Unbounded);
-        let page = client.xpending_range(key, group, ids, self.batch_size);
-        let (min_idle, page) =
-            if sweep.own { (Duration::ZERO, page.consumer(name)) } else { (*claim_after, page) };
-        let mut page = page.min_idle(min_idle).await?;
-        let is_full = page.len() as u64 == self.batch_size;
-        self.sweep = page.last().filter(|_| is_full).map(|last| Sweep { after: last.id, ..sweep });
-        if self.sweep.is_none() && !sweep.own {
-            self.next_sweep = after(Instant::now(), *claim_after / 2);
-            // Tidying is optional: a user who may not run scripts can still consume.
-            let _ = self.member.forget_idle_names().await;
+    async fn sweep_a_page(&mut self, sweep: Sweep) -> Result<(Vec<Fetched>, Instant)> {
+        let size = self.batch_size;
+        let page = self.member.perform(|it| async move { sweep.claim_page(&it, size).await });
+        let ((fetched, rest), at) = page.await?;
+        self.sweep = rest;
+        if rest.is_none() && !sweep.own {
+            self.next_sweep = after(at, self.member.claim_after / 2);
         }
-        page.retain(|entry| !in_hand.lock().contains(&entry.id));
-        self.member.claim(&page, min_idle).await
+        Ok((fetched, at))
     }
-}
-
-fn fresh_backoff() -> Backoff {
-    Backoff::new(Duration::from_millis(10), LONGEST_WAIT)
 }
 
 /// Whether trying again can cure this without anybody's help.

@@ -1,6 +1,6 @@
 //! Primaries that die, freeze or step down.
 
-use super::{Rig, own};
+use super::{own, quick_to_fail_over};
 use crate::support::{Frozen, Writer, eventually, fails, ms, next_gap, secs, soon};
 use futures::StreamExt;
 use redlatch::{
@@ -8,19 +8,6 @@ use redlatch::{
     testing::{Cluster, Server},
 };
 use tokio::time::timeout;
-
-/// Node 3 is the replica of node 0.
-async fn quick_to_fail_over() -> Rig<Box<Cluster>> {
-    let server = Server::builder()
-        .arg("cluster-node-timeout", 1500)
-        .arg("cluster-replica-validity-factor", 0);
-    let rig = own(Cluster::builder().replicas(1).server(server)).await;
-    // On a loaded machine the other primaries could seem dead too.
-    for replica in &rig.nodes[4..] {
-        replica.run("CONFIG SET cluster-replica-no-failover yes").await;
-    }
-    rig
-}
 
 /// Publishes until a message arrives. While nodes disagree, there can be more than one gap.
 async fn hears(stream: &mut Subscription, publish: Raw<'_, ()>) {

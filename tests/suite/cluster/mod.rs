@@ -9,7 +9,7 @@ use crate::support::{Probe, Shared, with_settings};
 use futures::future::join_all;
 use redlatch::{
     Client,
-    testing::{Cluster, ClusterBuilder},
+    testing::{Cluster, ClusterBuilder, Server},
 };
 use std::ops::Deref;
 use tokio::sync::{Mutex, MutexGuard};
@@ -42,6 +42,19 @@ pub async fn own(builder: ClusterBuilder) -> Rig<Box<Cluster>> {
     let db = Client::connect(cluster.url()).await.unwrap();
     let serving = cluster.servers().into_iter().take(db.nodes().await.unwrap().len());
     Rig { nodes: join_all(serving.map(Probe::of)).await, cluster }
+}
+
+/// Node 3 is the replica of node 0.
+pub async fn quick_to_fail_over() -> Rig<Box<Cluster>> {
+    let server = Server::builder()
+        .arg("cluster-node-timeout", 1500)
+        .arg("cluster-replica-validity-factor", 0);
+    let rig = own(Cluster::builder().replicas(1).server(server)).await;
+    // On a loaded machine the other primaries could seem dead too.
+    for replica in &rig.nodes[4..] {
+        replica.run("CONFIG SET cluster-replica-no-failover yes").await;
+    }
+    rig
 }
 
 impl<C: Deref<Target = Cluster>> Rig<C> {
