@@ -117,6 +117,7 @@ pub(super) struct Place {
     pub(super) holder_expires_in: Option<Duration>,
     /// The holder is another library's client, which will publish nothing.
     pub(super) foreign_holder: bool,
+    /// Counted only for a waiter that has to poll.
     pub(super) ahead: u32,
 }
 

@@ -8,11 +8,7 @@ use crate::{
     durable::{Link, LinkId, Time, now},
     error::{Error, Result},
 };
-use futures::{
-    FutureExt, StreamExt,
-    future::{BoxFuture, select},
-    stream::FuturesUnordered,
-};
+use futures::{FutureExt, future::{BoxFuture, select}};
 use std::{
     future::poll_fn,
     pin::{Pin, pin},
@@ -26,8 +22,7 @@ pub(super) fn spawn(entry: &Arc<Entry>) -> Result<()> {
     let hold = entry.handle.core.work.hold();
     let mut task = Task {
         entry: Arc::clone(entry),
-        running: FuturesUnordered::new(),
-        watching: FuturesUnordered::new(),
+        running: Vec::new(), watching: Vec::new(),
         watched: None,
         armed: None,
     };
@@ -43,10 +38,10 @@ pub(super) fn spawn(entry: &Arc<Entry>) -> Result<()> {
 
 struct Task {
     entry: Arc<Entry>,
-    running: FuturesUnordered<BoxFuture<'static, ()>>,
-    /// Waits for the client to close and for the link to be lost. In a set, so that it is polled only
-    /// when one of them may have happened.
-    watching: FuturesUnordered<BoxFuture<'static, ()>>,
+    /// They are few. A `FuturesUnordered` would wake its own task, and with it another thread.
+    running: Vec<BoxFuture<'static, ()>>,
+    /// Waits for the client to close and for the link to be lost.
+    watching: Vec<BoxFuture<'static, ()>>,
     watched: Option<LinkId>,
     /// When the timer fires.
     armed: Option<Time>,
@@ -58,8 +53,8 @@ impl Task {
         // No need to be woken by what happens here.
         entry.state.lock().task = None;
         loop {
-            while let Poll::Ready(Some(())) = self.watching.poll_next_unpin(cx) {}
-            while let Poll::Ready(Some(())) = self.running.poll_next_unpin(cx) {}
+            self.watching.retain_mut(|watch| watch.poll_unpin(cx).is_pending());
+            self.running.retain_mut(|job| job.poll_unpin(cx).is_pending());
             if self.armed.is_some() && timer.as_mut().poll(cx).is_ready() {
                 self.armed = None;
             }

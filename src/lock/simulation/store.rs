@@ -25,6 +25,11 @@ impl Data {
         }
     }
 
+    fn score(&self, lua: &Lua, member: &str) -> mlua::Result<Value> {
+        let score = self.rank(member).map(|rank| self.companion[rank].0.to_string());
+        score.map_or(Ok(Value::Boolean(false)), |score| score.into_lua(lua))
+    }
+
     fn rank(&self, member: &str) -> Option<usize> {
         self.companion.iter().position(|(_, name)| name == member)
     }
@@ -58,20 +63,19 @@ impl Scene {
             ["PEXPIRE", "lock", ttl] => data.lock.as_mut().unwrap().1 = millis + number(ttl),
             ["DEL", _] => data.lock = None,
             ["PEXPIRE", _, ttl] => data.companion_expiry = Some(millis + number(ttl)),
-            ["ZSCORE", _, member] => {
-                return data
-                    .rank(member)
-                    .map_or(nil, |rank| data.companion[rank].0.to_string().into_lua(lua));
+            ["ZSCORE", _, member] => return data.score(lua, member),
+            ["ZMSCORE", _, first, second] => {
+                return [data.score(lua, first)?, data.score(lua, second)?].into_lua(lua);
             }
             ["ZRANK", _, member] => {
                 return data.rank(member).map_or(nil, |rank| rank.into_lua(lua));
             }
-            ["ZRANGE", _, "0", "0", "WITHSCORES"] => {
+            ["ZRANGE", _, "0", "0", ref with_scores @ ..] => {
                 let first = data
                     .companion
                     .first()
                     .map(|(score, member)| [member.clone(), score.to_string()]);
-                return first.into_iter().flatten().collect::<Vec<_>>().into_lua(lua);
+                return first.into_iter().flatten().take(1 + with_scores.len()).collect::<Vec<_>>().into_lua(lua);
             }
             ["ZREM", _, ref members @ ..] => {
                 data.companion.retain(|(_, member)| !members.contains(&member.as_str()));
