@@ -48,7 +48,7 @@ pub(super) async fn run_on_link(
             part: Part<'_>,
             deadline: Instant,
         ) -> Result<Frames> {
-            let link = self.0.to(node, deadline).await?;
+            let link = self.0.out_of_turn(node, deadline).await?;
             *self.1.lock() = Some(Arc::clone(&link));
             link.send(part, deadline).await
         }

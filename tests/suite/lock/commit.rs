@@ -1,7 +1,7 @@
 //! Writes that apply only while the lock is owned.
 
 use super::*;
-use crate::support::{fails, secs};
+use crate::support::{fails, ms, poll_once, secs};
 use redlatch::{ErrorKind, Script};
 use std::collections::HashMap;
 
@@ -96,4 +96,15 @@ async fn a_commit_whose_reply_is_lost_runs_once_and_retires_the_guard() {
     assert!(fails(guard.commit(db.incr("{app}:n")).await, ErrorKind::Connection).may_have_run());
     assert!(!guard.is_held());
     assert_eq!(rival.get("{app}:n").await.unwrap(), Some(2));
+}
+
+#[tokio::test]
+async fn a_commit_that_nobody_polls_holds_up_no_other_lock() {
+    let (_lab, db, _) = lab().await;
+    let guard = db.lock(NAME).ttl(secs(600)).acquire().await.unwrap();
+    // After a second, the next request on the link first checks the server again.
+    tokio::time::sleep(ms(1100)).await;
+    let commit = poll_once(guard.commit(db.incr("{app}:n"))).await;
+    drop(db.lock("other").acquire().await.unwrap());
+    assert_eq!(commit.await.unwrap(), 1);
 }
