@@ -127,10 +127,6 @@ impl Error {
         Self::new(ErrorKind::Closed, "the client is closed")
     }
 
-    pub(crate) fn no_runtime() -> Self {
-        Self::usage("redlatch must be called inside a tokio runtime")
-    }
-
     pub(crate) fn no_randomness(cause: getrandom::Error) -> Self {
         Self::config(format!("the system gives no random numbers: {cause}"))
     }

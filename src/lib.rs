@@ -10,6 +10,7 @@ mod convert;
 
 mod config;
 
+mod task;
 mod telemetry;
 
 mod connection;

@@ -8,8 +8,9 @@ use crate::{
     error::Result,
     exec::{Command, Core, Flags, Local, Spec, spec, within},
     node::Node,
+    task::join_all,
 };
-use futures::future::join_all;
+use futures::FutureExt;
 
 impl Client {
     /// Runs a script with its `KEYS` and `ARGV`; pass `()` for none. It is safe in any batch.
@@ -95,7 +96,8 @@ impl Client {
             topology.settle(self.handle.deadline()).await?;
         }
         let servers = self.handle.route.servers(&topology.table())?;
-        let outcomes = join_all(servers.iter().map(|node| self.kill_on(node, kill))).await;
+        let outcomes =
+            join_all(servers.iter().map(|node| self.kill_on(node, kill).boxed()).collect()).await;
         let is_idle = |outcome: &Result<()>| {
             outcome.as_ref().is_err_and(|error| error.code() == Some("NOTBUSY"))
         };

@@ -95,7 +95,7 @@ pub(super) fn always_verified() -> Error {
 }
 
 /// Applies the settings. Those of sentinels come last, because their TLS starts from the servers'.
-pub(super) fn apply(config: Config, mut settings: Vec<(&str, String)>) -> Result<Config> {
+pub(super) fn apply(config: Config, settings: Vec<(&str, String)>) -> Result<Config> {
     // What looks like a name may be the rest of a password with an unescaped `&` or `?`.
     let mut may_be_secret = settings.iter().any(|(_, value)| value.contains('@'));
     for (name, _) in &settings {
@@ -105,8 +105,10 @@ pub(super) fn apply(config: Config, mut settings: Vec<(&str, String)>) -> Result
         }
         may_be_secret |= setting.to_ascii_lowercase().ends_with("password");
     }
-    settings.sort_by_key(|(name, _)| name.to_ascii_lowercase().starts_with("sentinel"));
-    settings.iter().try_fold(config, |config, (name, value)| set(config, name, value))
+    let (last, mut ordered): (Vec<_>, Vec<_>) =
+        settings.iter().partition(|(name, _)| name.to_ascii_lowercase().starts_with("sentinel"));
+    ordered.extend(last);
+    ordered.iter().try_fold(config, |config, (name, value)| set(config, name, value))
 }
 
 fn unknown(name: Option<&str>) -> Error {

@@ -13,7 +13,10 @@ use super::{
     queue::Queue,
     session::Session,
 };
-use crate::error::{Error, ErrorKind, Result};
+use crate::{
+    error::{Error, ErrorKind, Result},
+    task::{self, Runtime},
+};
 use futures::{FutureExt, future::BoxFuture};
 use std::{
     future::poll_fn,
@@ -118,14 +121,12 @@ impl Driver {
     }
 
     pub(super) fn spawn(mut self, socket: Option<Socket>) {
-        match tokio::runtime::Handle::try_current() {
+        match Runtime::current() {
             _ if self.hold.is_stopping() && !self.role.is_side() => {
                 self.ending = Some(Error::closed())
             }
             Ok(runtime) => drop(runtime.spawn(async move { self.run(socket).await })),
-            Err(_) => {
-                self.ending = Some(Error::usage("redlatch must be called inside a tokio runtime"))
-            }
+            Err(error) => self.ending = Some(error),
         }
     }
 
@@ -191,9 +192,8 @@ impl Driver {
         let Some(mut session) = self.session.take() else { return };
         if session.owes_pop() && cause.kind() != ErrorKind::Protocol {
             session.release_all(cause);
-            tokio::spawn(
-                Lingering { session, stream, cause: cause.clone() }.run(self.hold.clone()),
-            );
+            let lingering = Lingering { session, stream, cause: cause.clone() };
+            drop(task::spawn(lingering.run(self.hold.clone())));
         } else {
             session.end(cause);
         }

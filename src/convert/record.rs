@@ -6,6 +6,7 @@
 macro_rules! record {
     ($record:ty { $($name:literal => $field:ident $(by $read:ident)?),+ $(,)? }) => {
         impl $crate::convert::FromReply for $record {
+            #[inline]
             fn from_reply(reply: $crate::resp::Reply<'_>) -> $crate::error::Result<Self> {
                 let (mut record, mut items) = (Self::default(), reply.items()?);
                 while !items.is_empty() {

@@ -8,6 +8,7 @@ use crate::{
     exec::{Command, Flags, Handle, Lane, Part, Plan, run, within},
     node::{Kept, Node},
 };
+use async_trait::async_trait;
 use parking_lot::Mutex;
 use std::{collections::HashMap, sync::Arc};
 use tokio::time::Instant;
@@ -101,6 +102,7 @@ struct Replicated<'a, O> {
     observer: &'a O,
 }
 
+#[async_trait]
 impl<O: Observer> Lane for Replicated<'_, O> {
     async fn send(&self, node: &Arc<Node>, part: Part<'_>, deadline: Instant) -> Result<Answer> {
         let delayed = |why: &Error| self.observer.delayed(why);

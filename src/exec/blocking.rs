@@ -14,6 +14,7 @@ use crate::{
     node::{Lease, Node},
     resp::Buffer,
 };
+use async_trait::async_trait;
 use std::{sync::Arc, time::Duration};
 use tokio::time::Instant;
 
@@ -33,6 +34,7 @@ pub(super) struct Pooled<'a> {
     pub(super) wait_end: Instant,
 }
 
+#[async_trait]
 impl Lane for Pooled<'_> {
     async fn send(&self, node: &Arc<Node>, part: Part<'_>, deadline: Instant) -> Result<Answer> {
         let mut visit =

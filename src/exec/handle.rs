@@ -6,7 +6,7 @@ use crate::{
     connection::{Shutdown, Sockets, after},
     error::{Error, Result},
     node::Node,
-    telemetry::{Telemetry, spans_are_on},
+    telemetry::Telemetry,
     topology::{Table, Topology},
 };
 use std::{
@@ -71,16 +71,10 @@ impl Handle {
         flags: Flags,
         keys: impl Iterator<Item = &'k [u8]>,
     ) -> Option<&'a Arc<Node>> {
-        let is_special = flags.intersects(Flags::BLOCKS | Flags::POPS | Flags::EVERYWHERE);
-        // Spans live in the loop, so that a call carries nothing for them while they are off.
-        if self.dedicated || is_special || spans_are_on() {
+        if self.dedicated || flags.intersects(Flags::BLOCKS | Flags::POPS) {
             return None;
         }
-        let slot = table.one_slot(keys).ok()?;
-        match &self.route {
-            Route::Primaries => Some(table.primary(slot)),
-            route => Some(route.aim(table, flags).ok()?.node(table, slot)),
-        }
+        self.route.sole_node(table, flags, keys)
     }
 
     /// A user's call starts with this. Clean-up work does not, so that it can go on during `close`.

@@ -24,6 +24,13 @@ pub(super) struct Item {
     pub(super) needs_body: bool,
 }
 
+impl Item {
+    pub(super) fn all_of(plan: &Plan) -> Vec<Self> {
+        let item = |(step, flags)| Self { step, flags, asking: false, needs_body: false };
+        plan.steps.iter().map(|step| step.flags).enumerate().map(item).collect()
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Part<'a> {
     pub(super) plan: &'a Plan,

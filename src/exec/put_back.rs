@@ -15,8 +15,10 @@ use crate::{
     error::{Error, Result},
     node::{Lease, Node},
     resp::{Buffer, Cursor, Reply, Token, arguments, error_line, frames},
+    task::Runtime,
     telemetry::Discreet,
 };
+use async_trait::async_trait;
 use parking_lot::Mutex;
 use std::{
     hash::{DefaultHasher, Hash, Hasher},
@@ -41,7 +43,7 @@ pub(crate) struct Pops<'a> {
 /// Pays when the last holder lets go, which is when the last reply is in.
 struct Debt {
     core: Arc<Core>,
-    runtime: tokio::runtime::Handle,
+    runtime: Runtime,
     hold: Hold,
     /// Each pop's command and answer, oldest first.
     taken: Mutex<Vec<(Buffer, Buffer)>>,
@@ -61,7 +63,7 @@ impl<'a> Pops<'a> {
             .take(1)
             .chain(plan.keys())
             .for_each(|word| word.hash(&mut label));
-        let runtime = crate::node::runtime()?;
+        let runtime = Runtime::current()?;
         let (core, hold) = (Arc::clone(&handle.core), hold.clone());
         let debt = Arc::new(Debt {
             core,
@@ -106,6 +108,7 @@ impl<'a> Pops<'a> {
 }
 
 /// The shared connection, for a pop that does not block.
+#[async_trait]
 impl Lane for Pops<'_> {
     async fn send(&self, node: &Arc<Node>, part: Part<'_>, deadline: Instant) -> Result<Answer> {
         let sent = InFlight::new(

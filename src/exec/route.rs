@@ -5,6 +5,7 @@ use crate::{
     config::Address,
     error::{Error, Result},
     node::Node,
+    telemetry::spans_are_on,
     topology::{Slot, Table},
 };
 use std::sync::Arc;
@@ -38,6 +39,25 @@ impl Route {
             Aim::Node(node) => vec![Arc::clone(node)],
             _ => table.primaries().cloned().collect(),
         })
+    }
+
+    /// The server for a whole call, if a first attempt can be made without the request loop.
+    #[inline]
+    pub(super) fn sole_node<'a, 'k>(
+        &self,
+        table: &'a Table,
+        flags: Flags,
+        keys: impl Iterator<Item = &'k [u8]>,
+    ) -> Option<&'a Arc<Node>> {
+        // Spans live in the loop, so that a call carries nothing for them while they are off.
+        if flags.contains(Flags::EVERYWHERE) || spans_are_on() {
+            return None;
+        }
+        let slot = table.one_slot(keys).ok()?;
+        match self {
+            Self::Primaries => Some(table.primary(slot)),
+            route => Some(route.aim(table, flags).ok()?.node(table, slot)),
+        }
     }
 
     /// `flags` are those of the whole call, so that a batch reads its own writes.

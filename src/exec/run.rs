@@ -5,7 +5,7 @@ use super::{
     blocking::Pooled,
     catalog::Flags,
     handle::Handle,
-    part::Part,
+    part::{Item, Part},
     plan::Plan,
     progress::{Progress, Verdict},
     put_back::Pops,
@@ -18,10 +18,13 @@ use crate::{
     connection::{Answer, Backoff, after},
     error::{Error, Result},
     node::Node,
+    task::join_all,
     telemetry::CallSpan,
     topology::{Kind, endpoint},
 };
-use futures::future::join_all;
+use async_trait::async_trait;
+
+use futures::future::BoxFuture;
 use std::sync::Arc;
 use tokio::time::{Instant, sleep_until, timeout_at};
 use tracing::Instrument;
@@ -30,18 +33,15 @@ use tracing::Instrument;
 const FREE_HOPS: usize = 3;
 
 /// Which of a server's connections a request travels on.
+#[async_trait]
 pub(crate) trait Lane: Sync {
     /// Makes one attempt, and ends by the deadline. An error of kind `Connection` may lead to another;
     /// its `may_have_run` must say whether anything was written.
-    fn send(
-        &self,
-        node: &Arc<Node>,
-        part: Part<'_>,
-        deadline: Instant,
-    ) -> impl Future<Output = Result<Answer>> + Send;
+    async fn send(&self, node: &Arc<Node>, part: Part<'_>, deadline: Instant) -> Result<Answer>;
 }
 
 /// The connection that most calls share.
+#[async_trait]
 impl Lane for Handle {
     async fn send(&self, node: &Arc<Node>, part: Part<'_>, deadline: Instant) -> Result<Answer> {
         InFlight::new(node.shared.send(part.request(deadline)), part.writes(), &self.core.abandoned)
@@ -58,22 +58,19 @@ pub(crate) async fn execute<'a>(
 ) -> Result<(Answer, Option<Pops<'a>>)> {
     let (hold, route) = (handle.core.work.hold(), &handle.route);
     if let Some((deadline, outcome)) = first {
-        return Ok((
-            Call { handle, route, lane: handle, deadline }.run(plan, Some(outcome)).await?,
-            None,
-        ));
+        let call = Call { handle, route, lane: handle, deadline };
+        return Ok((call.persist(plan, Some(outcome)).await?, None));
     }
     let wait_end = after(Instant::now(), plan.wait());
     let deadline = after(wait_end, handle.timeout);
     let pops = Pops::of(handle, plan, &hold)?;
-    let answer = match &pops {
-        _ if handle.dedicated || plan.flags.contains(Flags::BLOCKS) => {
-            let lane = &Pooled { handle, pops: pops.as_ref(), hold: &hold, wait_end };
-            Call { handle, route, lane, deadline }.run(plan, None).await?
-        }
-        Some(lane) => Call { handle, route, lane, deadline }.run(plan, None).await?,
-        None => Call { handle, route, lane: handle, deadline }.run(plan, None).await?,
+    let pooled = Pooled { handle, pops: pops.as_ref(), hold: &hold, wait_end };
+    let lane: &dyn Lane = match &pops {
+        _ if handle.dedicated || plan.flags.contains(Flags::BLOCKS) => &pooled,
+        Some(pops) => pops,
+        None => handle,
     };
+    let answer = Call { handle, route, lane, deadline }.run(plan).await?;
     Ok((answer, pops))
 }
 
@@ -82,27 +79,47 @@ pub(crate) async fn execute<'a>(
 pub(crate) async fn run(
     handle: &Handle,
     plan: &Plan,
-    lane: &impl Lane,
+    lane: &dyn Lane,
     deadline: Instant,
 ) -> Result<Answer> {
-    Call { handle, route: &Route::Primaries, lane, deadline }.run(plan, None).await
+    Call { handle, route: &Route::Primaries, lane, deadline }.run(plan).await
 }
 
-struct Call<'a, L> {
+struct Call<'a> {
     handle: &'a Handle,
     route: &'a Route,
-    lane: &'a L,
+    lane: &'a dyn Lane,
     deadline: Instant,
 }
 
-impl<L: Lane> Call<'_, L> {
-    async fn run(&self, plan: &Plan, first: Option<Result<Answer>>) -> Result<Answer> {
-        let span = CallSpan::open(|| traced::operation(plan, self.handle.core.config.database));
-        let outcome = self.lay_out(plan, first, &span).instrument(span.0.clone()).await;
-        if span.is_on() {
-            traced::failure(plan, &outcome).iter().for_each(|error| span.failed(error));
+impl Call<'_> {
+    /// Most plans are for one server and succeed at once, which needs none of the loop's books.
+    async fn run(&self, plan: &Plan) -> Result<Answer> {
+        let node = {
+            let table = self.handle.core.topology.table();
+            self.route.sole_node(&table, plan.flags, plan.keys()).cloned()
+        };
+        let Some(node) = node else { return self.persist(plan, None).await };
+        let items = Item::all_of(plan);
+        match self.lane.send(&node, Part { plan, items: &items }, self.deadline).await {
+            Ok(answer) if !answer.has_errors => Ok(answer),
+            first => self.persist(plan, Some(first)).await,
         }
-        outcome
+    }
+
+    fn persist<'a>(
+        &'a self,
+        plan: &'a Plan,
+        first: Option<Result<Answer>>,
+    ) -> BoxFuture<'a, Result<Answer>> {
+        Box::pin(async move {
+            let span = CallSpan::open(|| traced::operation(plan, self.handle.core.config.database));
+            let outcome = self.lay_out(plan, first, &span).instrument(span.0.clone()).await;
+            if span.is_on() {
+                traced::failure(plan, &outcome).iter().for_each(|error| span.failed(error));
+            }
+            outcome
+        })
     }
 
     /// Lays the plan out by slot if this is a Cluster, and again if it turns out to be one.
@@ -171,12 +188,12 @@ impl<L: Lane> Call<'_, L> {
             if let [only] = &shares[..] {
                 span.sending_to(&only.node.address);
             }
-            let outcomes = match (first.take(), &shares[..]) {
-                (Some(outcome), _) => vec![outcome],
-                (None, [only]) => vec![lane.send(&only.node, only.part(plan), deadline).await],
-                (None, _) => {
-                    join_all(shares.iter().map(|it| lane.send(&it.node, it.part(plan), deadline)))
-                        .await
+            let outcomes = match first.take() {
+                Some(outcome) => vec![outcome],
+                None => {
+                    let sends =
+                        shares.iter().map(|it| lane.send(&it.node, it.part(plan), deadline));
+                    join_all(sends.collect()).await
                 }
             };
             let (mut failure, can_split) = (None, !by_slot && progress.is_untouched());

@@ -104,8 +104,7 @@ impl Locks {
 
     fn new_entry(self: &Arc<Self>, lock: &Lock, name: &Bytes) -> Result<Arc<Entry>> {
         let mut nonce = [0; 16];
-        getrandom::fill(&mut nonce)
-            .map_err(|cause| Error::config(format!("the system gives no randomness: {cause}")))?;
+        getrandom::fill(&mut nonce).map_err(Error::no_randomness)?;
         Ok(Arc::new(Entry {
             names: Names::new(name.clone(), u128::from_ne_bytes(nonce)),
             handle: Handle::default_view(Arc::clone(&lock.handle.core)),

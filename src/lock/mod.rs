@@ -84,7 +84,7 @@ impl Lock {
             handle: handle.clone(),
             links: Arc::clone(links),
             locks: Arc::clone(locks),
-            name: Encoder::to_names(name).map(|mut names| names.pop().unwrap_or_default()),
+            name: Encoder::to_name(name),
             terms: Terms { ttl: DEFAULT_TTL, renew: true, turn: FENCES_PER_STAMP },
             timeout: Duration::MAX,
         }

@@ -15,6 +15,7 @@ use crate::{
     telemetry::Discreet,
     topology::{Slot, Table},
 };
+use async_trait::async_trait;
 use parking_lot::Mutex;
 use std::sync::Arc;
 use tokio::time::{Instant, sleep};
@@ -41,6 +42,7 @@ pub(super) async fn run_on_link(
 ) -> Result<(Frames, Arc<Link>)> {
     struct Plain<'a>(&'a Links, Mutex<Option<Arc<Link>>>);
 
+    #[async_trait]
     impl Lane for Plain<'_> {
         async fn send(
             &self,
@@ -194,6 +196,7 @@ impl<'a> Step<'a> {
     }
 }
 
+#[async_trait]
 impl Lane for Step<'_> {
     async fn send(&self, node: &Arc<Node>, part: Part<'_>, deadline: Instant) -> Result<Frames> {
         let outcome = self.attempt(node, part, deadline).await;
@@ -264,6 +267,7 @@ impl Subscribe<'_> {
     }
 }
 
+#[async_trait]
 impl Lane for Subscribe<'_> {
     async fn send(&self, node: &Arc<Node>, part: Part<'_>, deadline: Instant) -> Result<Frames> {
         let note = |error: &Error| self.entry.state.lock().setback = Some(error.clone());

@@ -7,8 +7,12 @@ use super::{
 use crate::{
     durable::{Link, LinkId, Time, now},
     error::{Error, Result},
+    task,
 };
-use futures::{FutureExt, future::{BoxFuture, select}};
+use futures::{
+    FutureExt,
+    future::{BoxFuture, select},
+};
 use std::{
     future::poll_fn,
     pin::{Pin, pin},
@@ -22,18 +26,17 @@ pub(super) fn spawn(entry: &Arc<Entry>) -> Result<()> {
     let hold = entry.handle.core.work.hold();
     let mut task = Task {
         entry: Arc::clone(entry),
-        running: Vec::new(), watching: Vec::new(),
+        running: Vec::new(),
+        watching: Vec::new(),
         watched: None,
         armed: None,
     };
     task.watch(None);
-    let runtime = tokio::runtime::Handle::try_current()
-        .map_err(|_| Error::usage("redlatch must be called inside a tokio runtime"))?;
-    runtime.spawn(async move {
+    task::spawn(async move {
         let (_hold, mut timer) = (hold, pin!(sleep(Duration::ZERO)));
         poll_fn(|cx| task.poll(cx, timer.as_mut())).await;
-    });
-    Ok(())
+    })
+    .map(drop)
 }
 
 struct Task {

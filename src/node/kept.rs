@@ -1,7 +1,6 @@
 //! One connection that many callers use, and open together.
 
-use super::in_own_task;
-use crate::error::Result;
+use crate::{error::Result, task::in_own_task};
 use futures::{
     FutureExt,
     future::{BoxFuture, Shared},
@@ -68,7 +67,7 @@ fn attempt<T: Clone + Send + Sync + 'static>(
     open: impl Future<Output = Result<T>> + Send + 'static,
 ) -> Attempt<T> {
     let began = Instant::now();
-    let task = in_own_task(open.map(|opened| Ok((opened, Instant::now()))));
+    let task = in_own_task(open.map(|opened| Ok((opened, Instant::now()))).boxed());
     task.map(move |ended| ended.unwrap_or_else(|error| (Err(error), began))).boxed().shared()
 }
 

@@ -2,11 +2,9 @@
 
 mod kept;
 mod pool;
-mod task;
 
 pub(crate) use kept::Kept;
 pub(crate) use pool::{Lease, Pool};
-pub(crate) use task::{in_own_task, runtime};
 
 use crate::{
     config::Address,

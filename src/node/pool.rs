@@ -3,6 +3,7 @@
 use crate::{
     connection::{Connection, Dialer, Pending, Request, is_full},
     error::{Error, Result},
+    task::{detached, spawn},
     telemetry::{Counted, Counter},
 };
 use deadpool::managed::{self, Metrics, Object, PoolError, QueueMode, RecycleError, RecycleResult};
@@ -151,11 +152,11 @@ impl Shared {
             turn.1 = Some(permit(&self.lone_dial).await?);
         }
         let shared = Arc::clone(self);
-        let opening = tokio::spawn(async move {
+        let (_, opening) = detached(Box::pin(async move {
             let _turn = turn;
             shared.take(seat).await
-        });
-        opening.await.map_err(|_| Error::connection("the runtime shut down"))?
+        }))?;
+        opening.await
     }
 
     /// An idle connection or a new one. `None` means that the server is full, and to queue again.
@@ -201,7 +202,7 @@ impl Shared {
                 .config
                 .idle_timeout
                 .clamp(Duration::from_millis(10), TEND_EVERY);
-            *task = Some(tokio::spawn(keep_up(Arc::downgrade(self), period)).abort_handle());
+            *task = spawn(keep_up(Arc::downgrade(self), period)).ok();
         }
     }
 

@@ -11,6 +11,7 @@ use crate::{
     exec::{Command, Flags, Handle, Lane, Part, Plan, run, spec, within},
     node::Node,
 };
+use async_trait::async_trait;
 use parking_lot::Mutex;
 use std::{sync::Arc, time::Duration};
 use tokio::{sync::Notify, time::Instant};
@@ -149,6 +150,7 @@ impl Keeper {
     }
 }
 
+#[async_trait]
 impl Lane for Keeper {
     async fn send(&self, node: &Arc<Node>, part: Part<'_>, deadline: Instant) -> Result<Answer> {
         let link =

@@ -7,6 +7,7 @@ use crate::{
     error::Result,
     exec::{Command, spec},
     node::{Kept, Node},
+    task::{Owned, spawn},
 };
 use parking_lot::Mutex;
 use std::{
@@ -14,7 +15,6 @@ use std::{
     sync::{Arc, Weak},
     time::Duration,
 };
-use tokio::task::AbortHandle;
 
 /// A subscriber owes no replies, so only a ping can show that its socket has died.
 const PING_EVERY: Duration = Duration::from_secs(3);
@@ -22,13 +22,7 @@ const PING_EVERY: Duration = Duration::from_secs(3);
 pub(super) struct Link {
     pub(super) id: LinkId,
     pub(super) connection: Connection,
-    pinger: AbortHandle,
-}
-
-impl Drop for Link {
-    fn drop(&mut self) {
-        self.pinger.abort();
-    }
+    _pinger: Owned,
 }
 
 type Place = Kept<Arc<Link>>;
@@ -52,8 +46,8 @@ async fn open(
     let id = topics.lock().next_id();
     let connection =
         Connection::open(&dialer, Some(Box::new(Postman { link: id, topics }))).await?;
-    let pinger = tokio::spawn(ping(place, dialer.config.timeout)).abort_handle();
-    Ok(Arc::new(Link { id, connection, pinger }))
+    let _pinger = Owned(spawn(ping(place, dialer.config.timeout))?);
+    Ok(Arc::new(Link { id, connection, _pinger }))
 }
 
 /// Also closes the connection once no topic is on it.

@@ -12,6 +12,7 @@ use crate::{
     error::{Error, Result},
     exec::Handle,
     resp::Encoder,
+    task::spawn,
 };
 use bytes::Bytes;
 use futures::Stream;
@@ -131,7 +132,7 @@ impl Subscription {
         let outcome = topic.join(self.id, &self.mailbox);
         let keeper = is_new.then(|| Keeper::new(&self.hub, &self.handle, name.clone(), topic));
         drop(topics);
-        keeper.into_iter().for_each(|keeper| drop(tokio::spawn(keeper.run())));
+        keeper.into_iter().for_each(|keeper| drop(spawn(keeper.run())));
         outcome
     }
 

@@ -7,10 +7,7 @@ use crate::{
     telemetry::Discreet,
 };
 use bytes::Bytes;
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::Arc,
-};
+use std::{collections::HashMap, sync::Arc};
 use tokio::sync::{Notify, oneshot};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -38,9 +35,9 @@ pub(super) struct Topics {
 
 #[derive(Default)]
 pub(super) struct Topic {
-    readers: BTreeMap<ReaderId, Arc<Mailbox>>,
+    readers: HashMap<ReaderId, Arc<Mailbox>>,
     /// Each becomes a reader on a confirmation asked for after it came, so it gets no earlier message.
-    joiners: BTreeMap<ReaderId, Joiner>,
+    joiners: HashMap<ReaderId, Joiner>,
     /// Dropped once the server has been told, or no longer needs to be.
     leavers: Vec<oneshot::Sender<()>>,
     /// The only connection whose messages count.
@@ -146,7 +143,7 @@ impl Topics {
         // A message proves the subscription, and can come before its keeper has seen the confirmation.
         topic.resume();
         let mut readers = topic.readers.values();
-        if let Some(last) = readers.next_back() {
+        if let Some(last) = readers.next() {
             readers.for_each(|reader| reader.push(message.clone()));
             last.push(message);
         }

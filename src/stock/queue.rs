@@ -13,10 +13,10 @@ use crate::{
     durable::Links,
     error::{Error, ErrorKind, Result},
     exec::Handle,
-    node::runtime,
+    task::{Runtime, join_all},
 };
 use bytes::Bytes;
-use futures::future::join_all;
+use futures::FutureExt;
 use parking_lot::Mutex;
 use std::{
     collections::{HashMap, VecDeque},
@@ -49,7 +49,7 @@ impl Queues {
         op: Op,
     ) -> Result<Outcome> {
         handle.ensure_open()?;
-        let (runtime, deadline) = (runtime()?, handle.deadline());
+        let (runtime, deadline) = (Runtime::current()?, handle.deadline());
         let (caller, waiting) = call(op, deadline);
         let (setback, is_first) = self.push(name, waiting);
         if is_first {
@@ -108,7 +108,7 @@ struct Task {
 impl Task {
     async fn serve(mut self, runner: Runner, _keeps_close_waiting: Hold) {
         while let Some(round) = self.next_round() {
-            join_all(round.into_iter().map(|calls| runner.run(calls))).await;
+            join_all(round.into_iter().map(|calls| runner.run(calls).boxed()).collect()).await;
         }
     }
 

@@ -1,7 +1,7 @@
 //! Tries servers one after the other without waiting out any of them.
 
 use crate::error::{Error, ErrorKind, Result};
-use futures::{StreamExt, stream::FuturesUnordered};
+use futures::future::select_all;
 use std::time::Duration;
 use tokio::time::timeout;
 
@@ -10,15 +10,20 @@ const HEAD_START: Duration = Duration::from_millis(100);
 
 /// The first success, or else the most telling failure.
 pub(super) async fn first_success<T>(attempts: Vec<impl Future<Output = Result<T>>>) -> Result<T> {
-    let (mut waiting, mut running) = (attempts.into_iter(), FuturesUnordered::new());
+    let (mut waiting, mut running) = (attempts.into_iter(), Vec::new());
     let mut failures = Vec::new();
     loop {
-        running.extend(waiting.next());
-        match timeout(HEAD_START, running.next()).await {
-            Ok(Some(Ok(found))) => return Ok(found),
-            Ok(Some(Err(error))) => failures.push(error),
-            Ok(None) => return Err(most_telling(&failures)),
-            Err(_) => {}
+        running.extend(waiting.next().map(Box::pin));
+        if running.is_empty() {
+            return Err(most_telling(&failures));
+        }
+        let Ok((outcome, index, _)) = timeout(HEAD_START, select_all(&mut running)).await else {
+            continue;
+        };
+        running.remove(index);
+        match outcome {
+            Ok(found) => return Ok(found),
+            Err(error) => failures.push(error),
         }
     }
 }

@@ -4,7 +4,7 @@ use super::{Topology, cluster, sentinel, table::Kind};
 use crate::{
     config::Address,
     error::{Error, Result},
-    node::runtime,
+    task::spawn,
 };
 use parking_lot::Mutex;
 use std::{sync::Weak, time::Duration};
@@ -138,10 +138,8 @@ impl Topology {
     /// The task ends with its runtime, and so may need starting again.
     pub(super) fn start_refresher(&self) {
         let task = &mut self.refresher.state.lock().task;
-        if task.as_ref().is_none_or(AbortHandle::is_finished)
-            && let Ok(runtime) = runtime()
-        {
-            *task = Some(runtime.spawn(self.keep_current()).abort_handle());
+        if task.as_ref().is_none_or(AbortHandle::is_finished) {
+            *task = spawn(self.keep_current()).ok();
         }
     }
 

@@ -11,6 +11,7 @@ use crate::{
     node::{Lease, Node},
     resp::{Buffer, error_line, frames},
 };
+use async_trait::async_trait;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use std::{collections::HashSet, sync::Arc};
@@ -172,6 +173,7 @@ impl Binding {
 
 struct Reading<'a>(&'a Mutex<Binding>);
 
+#[async_trait]
 impl Lane for Reading<'_> {
     async fn send(&self, node: &Arc<Node>, part: Part<'_>, deadline: Instant) -> Result<Answer> {
         let is_bound =
@@ -202,6 +204,7 @@ struct Committing<'a> {
     handle: &'a Handle,
 }
 
+#[async_trait]
 impl Lane for Committing<'_> {
     async fn send(&self, node: &Arc<Node>, part: Part<'_>, deadline: Instant) -> Result<Answer> {
         let start_over = || Error::new(ErrorKind::Conflict, "the commit was not run");

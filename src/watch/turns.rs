@@ -165,7 +165,7 @@ impl Turns {
             !state.lines.is_empty() && !std::mem::replace(&mut state.has_warden, true);
         drop(state);
         if needs_warden {
-            tokio::spawn(Warden(Arc::downgrade(self)).run());
+            drop(crate::task::spawn(Warden(Arc::downgrade(self)).run()));
         }
     }
 

@@ -6,8 +6,8 @@ use crate::{
     convert::{FromReply, millis},
     error::Result,
     exec::Flags,
-    node::in_own_task,
     resp::{Encoder, Reply},
+    task::in_own_task,
 };
 use bytes::Bytes;
 use futures::TryFutureExt;
@@ -145,8 +145,10 @@ impl Member {
         T: Send + 'static,
         F: Future<Output = Result<T>> + Send + 'static,
     {
-        in_own_task(work(Arc::clone(self)).map_ok(|done| (done, Instant::now())).in_current_span())
-            .await
+        in_own_task(Box::pin(
+            work(Arc::clone(self)).map_ok(|done| (done, Instant::now())).in_current_span(),
+        ))
+        .await
     }
 
     /// Without this, a group would gain a name with each restart of a worker.

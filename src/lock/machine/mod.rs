@@ -9,7 +9,7 @@ mod holding;
 mod tests;
 
 use std::{
-    collections::{BTreeMap, BTreeSet, VecDeque},
+    collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
     time::Duration,
 };
 
@@ -25,7 +25,7 @@ const LINGER_SUBSCRIBED: Duration = Duration::from_secs(10);
 const LINGER: Duration = Duration::from_millis(50);
 
 /// A caller's place among the local waiters, and later the identity of its guard.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Ticket(u64);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -81,7 +81,7 @@ pub(super) struct Machine<W> {
     /// The waiters that give up as soon as the lock is known to be taken.
     trying: BTreeSet<Ticket>,
     /// Lost guards that are still alive, with the release to send when each is dropped.
-    lost: BTreeMap<Ticket, Request>,
+    lost: HashMap<Ticket, Request>,
     subscription: Subscription,
     /// The lock was found taken, so the next attempt queues.
     contended: bool,
@@ -100,7 +100,7 @@ impl<W> Machine<W> {
             phase: Phase::Idle,
             waiters: BTreeMap::new(),
             trying: BTreeSet::new(),
-            lost: BTreeMap::new(),
+            lost: HashMap::new(),
             subscription: Subscription::None,
             contended: false,
             skipped: 0,

@@ -75,7 +75,12 @@ impl Scene {
                     .companion
                     .first()
                     .map(|(score, member)| [member.clone(), score.to_string()]);
-                return first.into_iter().flatten().take(1 + with_scores.len()).collect::<Vec<_>>().into_lua(lua);
+                return first
+                    .into_iter()
+                    .flatten()
+                    .take(1 + with_scores.len())
+                    .collect::<Vec<_>>()
+                    .into_lua(lua);
             }
             ["ZREM", _, ref members @ ..] => {
                 data.companion.retain(|(_, member)| !members.contains(&member.as_str()));

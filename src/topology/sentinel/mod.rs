@@ -11,7 +11,7 @@ use crate::{
     error::{Error, Result},
 };
 use contact::Contact;
-use futures::{StreamExt, stream::FuturesUnordered};
+use futures::future::select_all;
 use parking_lot::Mutex;
 use report::{Belief, Report, weigh};
 use std::{
@@ -48,7 +48,7 @@ pub(super) async fn follow(topology: Weak<Topology>, service: String) -> Option<
     let seeds: Vec<_> = config.seeds().cloned().collect();
     let (began, state, reported) = (Instant::now(), Mutex::default(), Notify::new());
     let council = Council { topology, service, seeds, began, state, reported };
-    let mut followers = FuturesUnordered::new();
+    let mut followers = Vec::new();
     loop {
         let mut wanted = council.seeds.clone();
         let peers = council.state.lock().peers(&council.seeds);
@@ -57,13 +57,16 @@ pub(super) async fn follow(topology: Weak<Topology>, service: String) -> Option<
             let latest = &mut council.state.lock().latest;
             if !latest.contains_key(&address) {
                 latest.insert(address.clone(), None);
-                followers.push(council.follow(address));
+                followers.push(Box::pin(council.follow(address)));
             }
         }
-        tokio::select! {
-            ended = followers.next() => ended??,
-            () = council.reported.notified() => {}
-        }
+        // The seeds are always followed, so there is at least one.
+        let (ended, index) = tokio::select! {
+            (ended, index, _) = select_all(&mut followers) => (ended, index),
+            () = council.reported.notified() => continue,
+        };
+        ended?;
+        drop(followers.remove(index));
     }
 }
 
