@@ -4,7 +4,7 @@ PROFILE ?= release
 # The services of docker-compose.yml that test-docker runs the suite against.
 SERVICES ?= redis sentinel cluster
 
-.PHONY: test demo bench test-docker server
+.PHONY: test demo bench bench-memory test-docker server
 
 test: server
 	cargo test --all-features -- $(ARGS)
@@ -15,6 +15,9 @@ demo: $(if $(REDIS_URL),,server)
 
 bench: server
 	@cargo run --profile $(PROFILE) --manifest-path bench/Cargo.toml -- --chart bench/ratios.svg $(ARGS)
+
+bench-memory: server
+	@cargo run --profile $(PROFILE) --manifest-path bench/Cargo.toml --bin memory
 
 test-docker: server
 	for service in $(SERVICES); do \

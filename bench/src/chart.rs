@@ -2,8 +2,9 @@
 
 use crate::{figures::Outcome, placement::Runtime, targets::verdicts};
 
-const WIDTH: f64 = 940.0;
-const LEFT: f64 = 470.0;
+/// The mean of a wide sans-serif font, with room to spare.
+const LETTER_WIDTH: f64 = 7.0;
+const MARGIN: f64 = 16.0;
 const PLOT_WIDTH: f64 = 400.0;
 const TOP: f64 = 84.0;
 const BAR: f64 = 12.0;
@@ -13,7 +14,7 @@ const TICKS: [f64; 7] = [0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0];
 
 fn x(ratio: f64) -> f64 {
     let (least, most) = (TICKS[0], TICKS[TICKS.len() - 1]);
-    LEFT + PLOT_WIDTH * (ratio.clamp(least, most) / least).log(most / least)
+    PLOT_WIDTH * (ratio.clamp(least, most) / least).log(most / least)
 }
 
 fn colour(runtime: Runtime) -> &'static str {
@@ -32,31 +33,37 @@ fn rect(x: f64, y: f64, width: f64, height: f64, fill: &str) -> String {
 }
 
 pub fn svg(outcomes: &[Outcome]) -> String {
-    let (bars, bottom) = bars(outcomes);
-    let height = bottom + 12.0;
+    let (bars, longest_label, bottom) = bars(outcomes);
+    let plot_left = 2.0 * MARGIN + LETTER_WIDTH * longest_label as f64;
+    let (width, height) = (plot_left + PLOT_WIDTH + 70.0, bottom + 12.0);
     let mut svg = format!(
-        "<svg xmlns='http://www.w3.org/2000/svg' width='{WIDTH}' height='{height}' \
-         viewBox='0 0 {WIDTH} {height}' font-family='sans-serif' font-size='12' fill='#222'>\n"
+        "<svg xmlns='http://www.w3.org/2000/svg' width='{width}' height='{height}' \
+         viewBox='0 0 {width} {height}' font-family='sans-serif' font-size='12' fill='#222'>\n"
     );
-    svg += &rect(0.0, 0.0, WIDTH, height, "#fff");
-    svg +=
-        &text(16.0, 26.0, "font-size='16'", "How many times better than the best peer redlatch is");
-    for (left, runtime) in [(16.0, Runtime::Multi), (136.0, Runtime::Single)] {
+    svg += &rect(0.0, 0.0, width, height, "#fff");
+    svg += &text(
+        MARGIN,
+        26.0,
+        "font-size='16'",
+        "How many times better than the best peer redlatch is",
+    );
+    for (left, runtime) in [(MARGIN, Runtime::Multi), (136.0, Runtime::Single)] {
         svg += &rect(left, 39.0, BAR, BAR, colour(runtime));
         svg += &text(left + 18.0, 49.0, "", &runtime.to_string());
     }
     svg += &(rect(270.0, 39.0, 2.0, BAR, "#222") + &text(278.0, 49.0, "", "target"));
+    svg += &format!("<g transform='translate({plot_left})'>\n");
     for tick in TICKS {
         let fill = if tick == 1.0 { "#777" } else { "#e4e4e4" };
         svg += &rect(x(tick) - 0.5, TOP - 6.0, 1.0, bottom - TOP + 6.0, fill);
         svg += &text(x(tick), TOP - 12.0, "text-anchor='middle'", &format!("{tick}x"));
     }
-    svg + &bars + "</svg>\n"
+    svg + &bars + "</g>\n</svg>\n"
 }
 
-/// The labelled bars, and where they end.
-fn bars(outcomes: &[Outcome]) -> (String, f64) {
-    let (mut svg, mut y) = (String::new(), TOP);
+/// The labelled bars, the letters in the longest label, and where the bars end.
+fn bars(outcomes: &[Outcome]) -> (String, usize, f64) {
+    let (mut svg, mut longest, mut y) = (String::new(), 0, TOP);
     for group in outcomes.chunk_by(|a, b| a.row.name == b.row.name) {
         let top = y;
         let mut label = None;
@@ -76,9 +83,10 @@ fn bars(outcomes: &[Outcome]) -> (String, f64) {
             y += BAR;
         }
         if let Some(label) = label {
-            svg += &text(LEFT - 10.0, top.midpoint(y) + 4.0, "text-anchor='end'", &label);
+            svg += &text(-10.0, top.midpoint(y) + 4.0, "text-anchor='end'", &label);
+            longest = longest.max(label.chars().count());
             y += GAP;
         }
     }
-    (svg, y)
+    (svg, longest, y)
 }

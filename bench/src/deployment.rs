@@ -1,6 +1,5 @@
 //! The servers that a row runs against, and the harness's own connection to them.
 
-use crate::ours;
 use anyhow::{Context, Result};
 use redlatch::{
     Client,
@@ -20,6 +19,9 @@ pub enum Deployment {
     Tls,
     /// Three primaries.
     Cluster,
+    Resp2,
+    /// From its start on, the process has a `tracing` subscriber at INFO.
+    Traced,
 }
 
 impl Deployment {
@@ -30,6 +32,8 @@ impl Deployment {
             Self::Delayed => ("-1ms", ", 1 ms away"),
             Self::Tls => ("-tls", ", over TLS"),
             Self::Cluster => ("-cluster", ", on a Cluster of 3"),
+            Self::Resp2 => ("-resp2", ", in RESP2"),
+            Self::Traced => ("-traced", ", with tracing at INFO"),
         }
     }
 }
@@ -51,7 +55,6 @@ enum Servers {
 impl Servers {
     async fn start(deployment: Deployment, ca: &mut Option<Vec<u8>>) -> Result<Self> {
         Ok(match deployment {
-            Deployment::Loopback | Deployment::Delayed => Self::One(Server::start().await?),
             Deployment::Tls => {
                 let certificates = Certificates::generate()?;
                 *ca = Some(std::fs::read(certificates.ca_file())?);
@@ -59,6 +62,7 @@ impl Servers {
                 Self::One(builder.start().await?)
             }
             Deployment::Cluster => Self::Cluster(Cluster::start().await?),
+            _ => Self::One(Server::start().await?),
         })
     }
 
@@ -82,8 +86,17 @@ impl Site {
             relay.delay_only(Direction::Replies, Duration::from_micros(100));
             addr = relay.addr();
         }
+        if deployment == Deployment::Traced {
+            // It fails if there is one already.
+            _ = tracing_subscriber::fmt().with_writer(std::io::stderr).try_init();
+        }
         let url = format!("{}://{addr}", if ca.is_some() { "rediss" } else { "redis" });
-        let endpoint = Endpoint { url, ca, is_cluster: deployment == Deployment::Cluster };
+        let endpoint = Endpoint {
+            url,
+            ca,
+            is_cluster: deployment == Deployment::Cluster,
+            is_resp2: deployment == Deployment::Resp2,
+        };
         let control = Client::connect(server.url()).await?.with_timeout(Duration::from_secs(60));
         Ok(Self { endpoint, control, servers, _relay: relay })
     }

@@ -1,22 +1,23 @@
 //! Runs redlatch and its peers side by side, and prints a Markdown report.
 //!
-//! To add a row, add a line to `rows.rs`. To add a deployment, add a variant in `deployment.rs`.
-//! A new kind of work is a module of the `workloads` crate, implemented in `ours.rs` and `peers`.
+//! To add a row, add a line to `rows.rs` or `survey.rs`; a deployment, a variant in `deployment.rs`.
+//! A new kind of work is a module of the `workloads` crate, implemented in `ours` and `peers`.
 
 mod chart;
 mod deployment;
 mod figures;
 mod measure;
 mod monitor;
-mod ours;
 mod placement;
 mod report;
 mod rows;
+mod survey;
 mod targets;
+mod titles;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Parser, builder::RangedU64ValueParser};
-use deployment::Site;
+use deployment::{Deployment, Site};
 use figures::{Entry, Outcome};
 use placement::{Placement, Runtime};
 use rows::Row;
@@ -28,6 +29,9 @@ use workloads::Contender;
 struct Options {
     /// The rows to run, by name or by a prefix that ends in `*`. All of them by default.
     rows: Vec<String>,
+    /// Takes the rows from the survey: every feature, at sizes that nothing was tuned to.
+    #[arg(long)]
+    survey: bool,
     /// Lists the rows, and runs nothing.
     #[arg(long)]
     list: bool,
@@ -39,8 +43,8 @@ struct Options {
     /// How many times each client runs each row. Half as many for the slow rows.
     #[arg(long, default_value_t = 7, value_parser = at_least_one())]
     rounds: usize,
-    /// Milliseconds that are timed in each round. Rows under contention take five times as long.
-    #[arg(long, default_value_t = 100, value_parser = at_least_one())]
+    /// Milliseconds that are timed in each round, and 30 in the survey. Slow rows take longer.
+    #[arg(long, default_value_t = 100, default_value_if("survey", "true", "30"), value_parser = at_least_one())]
     millis: usize,
     /// Overrides the number of clients.
     #[arg(long, value_parser = at_least_one())]
@@ -51,7 +55,7 @@ struct Options {
     /// Overrides the bytes in a value, or the items in a pipeline, list or hash.
     #[arg(long, value_parser = at_least_one())]
     size: Option<usize>,
-    /// Writes a chart of the ratios to this SVG file.
+    /// Writes a chart of the ratios to this SVG file. The survey has none.
     #[arg(long)]
     chart: Option<PathBuf>,
 }
@@ -66,7 +70,7 @@ impl Options {
             Some(prefix) => row.name.starts_with(prefix),
             None => row.name == pattern,
         };
-        let mut rows = rows::all();
+        let mut rows = if self.survey { survey::all() } else { rows::all() };
         for pattern in &self.rows {
             ensure!(rows.iter().any(|row| matches(pattern, row)), "no row {pattern}: see --list");
         }
@@ -97,11 +101,15 @@ async fn main() -> Result<()> {
     let options = Options::parse();
     let rows = options.selected_rows()?;
     if options.list {
-        rows.iter().for_each(|row| println!("{:22}{}", row.name, row.title()));
+        rows.iter().for_each(|row| println!("{:26}{}", row.name, row.title()));
         return Ok(());
     }
     let contenders = options.selected_contenders()?;
     let outcomes = run(&options, &rows, &contenders).await?;
+    if options.survey {
+        print!("{}", report::survey(&outcomes));
+        return Ok(());
+    }
     print!("{}", report::targets(&outcomes));
     if let Some(path) = &options.chart {
         std::fs::write(path, chart::svg(&outcomes))
@@ -118,7 +126,7 @@ async fn run<'a>(
 ) -> Result<Vec<Outcome<'a>>> {
     let placement = Placement::new()?;
     let mut outcomes = Vec::new();
-    let mut introduced = Vec::new();
+    let mut sites: Vec<(Deployment, Site)> = Vec::new();
     println!("# Benchmarks\n\nCores: {}. Figures are medians.\n", placement.cores());
     for row in rows {
         let entrants: Vec<_> =
@@ -126,16 +134,21 @@ async fn run<'a>(
         if entrants.is_empty() {
             continue;
         }
+        sites.retain(|(deployment, _)| *deployment == row.deployment);
         let mut by_runtime = Vec::new();
-        for &runtime in &options.runtime {
-            // The server inherits this thread's cores.
+        for (index, &runtime) in options.runtime.iter().enumerate() {
+            // A server inherits this thread's cores, so each runtime has its own.
             placement.place_harness(runtime)?;
-            let site = Site::start(row.deployment).await?;
-            if !introduced.contains(&row.deployment) {
-                introduced.push(row.deployment);
-                println!("## {}{}\n", site.describe().await?, row.deployment.suffixes().1);
+            if index == sites.len() {
+                let site = Site::start(row.deployment).await?;
+                if index == 0 {
+                    println!("## {}{}\n", site.describe().await?, row.deployment.suffixes().1);
+                }
+                sites.push((row.deployment, site));
             }
-            let entries = rounds(options, row, &entrants, &site, &placement, runtime).await?;
+            let (_, site) = &sites[index];
+            let entries = rounds(options, row, &entrants, site, &placement, runtime).await?;
+            site.clear().await?;
             by_runtime.push(Outcome { row, runtime, entries });
         }
         print!("{}", report::row(row, &by_runtime));

@@ -3,7 +3,7 @@
 use crate::{
     figures::{Metric, Outcome, Spread},
     rows::Row,
-    targets::verdicts,
+    targets::{Verdict, verdicts},
 };
 
 const READING: &str = "A ratio above 1 is in redlatch's favour. It is the median of the rounds' \
@@ -34,29 +34,74 @@ pub fn targets(outcomes: &[Outcome]) -> String {
     let mut met = 0;
     for outcome in outcomes {
         for verdict in verdicts(outcome, outcomes) {
-            let metric = verdict.metric;
-            let rival =
-                verdict.rival.map(|(name, value)| format!("{} ({name})", metric.format(value)));
             met += usize::from(verdict.met);
-            lines.push(vec![
-                outcome.row.name.clone(),
-                outcome.runtime.to_string(),
-                metric.name().into(),
-                metric.format(verdict.ours),
-                rival.unwrap_or_default(),
-                verdict.ratio.map(|(ratio, _)| times(ratio)).unwrap_or_default(),
-                verdict.goal,
-                if verdict.met { "met" } else { "**missed**" }.into(),
-            ]);
+            let mut cells = verdict_cells(outcome, &verdict);
+            cells.extend([verdict.goal, if verdict.met { "met" } else { "**missed**" }.into()]);
+            lines.push(cells);
         }
     }
     if lines.is_empty() {
         return String::new();
     }
-    let header =
-        ["Row", "Runtime", "Measure", "redlatch", "Best peer", "Ratio", "Target", "Result"];
+    let header = VERDICT.into_iter().chain(["Target", "Result"]);
     let summary = format!("{met} of {} met. {READING}", lines.len());
     format!("## Targets\n\n{}\n{summary}\n", table(header, lines))
+}
+
+/// One line for each row, then the measures at which redlatch is behind, worst first.
+pub fn survey(outcomes: &[Outcome]) -> String {
+    let by_row = || outcomes.chunk_by(|a, b| a.row.name == b.row.name);
+    let Some(first) = by_row().next() else { return String::new() };
+    let mut header = vec!["Work".to_string(), "redlatch".into(), "Best peer".into()];
+    for Outcome { runtime, .. } in first {
+        header.extend([format!("Cost, {runtime}"), "ops/s".into()]);
+    }
+    let (mut lines, mut behind) = (Vec::new(), Vec::new());
+    for group in by_row() {
+        let mut line = vec![group[0].row.title(), String::new(), String::new()];
+        for outcome in group {
+            let verdicts = verdicts(outcome, outcomes);
+            line.extend([0, 1].map(|nth| verdicts.get(nth).map(ratio_cell).unwrap_or_default()));
+            if let Some(cost) = verdicts.first() {
+                (line[1], line[2]) = (cost.metric.format(cost.ours), rival_cell(cost));
+            }
+            behind.extend(verdicts.into_iter().filter(|it| !it.met).map(|it| (outcome, it)));
+        }
+        lines.push(line);
+    }
+    let ratio = |verdict: &Verdict| verdict.ratio.map_or(0.0, |(ratio, _)| ratio.median);
+    behind.sort_by(|a, b| ratio(&a.1).total_cmp(&ratio(&b.1)));
+    format!(
+        "## Survey\n\n{}\nCost is CPU for one operation, or the p99 of small calls beside bulk. The two \
+         figures are from the {} runtime. A ratio above 1 is in redlatch's favour, and bold is \
+         behind: a higher cost, or over 5% less throughput.\n\n## Behind\n\n{}",
+        table(header.iter().map(String::as_str), lines),
+        first[first.len() - 1].runtime,
+        table(VERDICT, behind.iter().map(|(outcome, verdict)| verdict_cells(outcome, verdict))),
+    )
+}
+
+fn ratio_cell(verdict: &Verdict) -> String {
+    let bold = if verdict.met { "" } else { "**" };
+    verdict.ratio.map(|(ratio, _)| format!("{bold}{:.2}x{bold}", ratio.median)).unwrap_or_default()
+}
+
+fn rival_cell(verdict: &Verdict) -> String {
+    let cell = |(name, value)| format!("{} ({name})", verdict.metric.format(value));
+    verdict.rival.map(cell).unwrap_or_default()
+}
+
+const VERDICT: [&str; 6] = ["Row", "Runtime", "Measure", "redlatch", "Best peer", "Ratio"];
+
+fn verdict_cells(outcome: &Outcome, verdict: &Verdict) -> Vec<String> {
+    vec![
+        outcome.row.name.clone(),
+        outcome.runtime.to_string(),
+        verdict.metric.name().into(),
+        verdict.metric.format(verdict.ours),
+        rival_cell(verdict),
+        verdict.ratio.map(|(ratio, _)| times(ratio)).unwrap_or_default(),
+    ]
 }
 
 fn times(Spread { least, median, most }: Spread) -> String {

@@ -3,13 +3,13 @@
 use crate::{
     deployment::Deployment,
     figures::Metric::{self, *},
-    ours,
 };
 use Target::*;
 use std::time::Duration;
 use workloads::{
     Contender, Shape, Workload,
     commands::Kind::{Get, Hgetall, Lrange, Pipeline, Set},
+    subscriber::Topic,
     watch::Kind::{HotKey, OwnKey},
 };
 
@@ -65,7 +65,7 @@ pub fn all() -> Vec<Row> {
             ..plain("lrange-1m", Lrange, 1, 1_000_000, &[Times(Cpu, 1.5), LinearFrom("lrange-100k")])
         },
         plain("get-1mib", Get, 1, 1 << 20, &[Times(Cpu, 1.0)]),
-        row("subscriber", Workload::Subscriber, (1, 1, 64), MULTIPLEXERS, &[Times(Cpu, 2.0)]),
+        row("subscriber", Workload::Subscriber(Topic::Channel), (1, 1, 64), MULTIPLEXERS, &[Times(Cpu, 2.0)]),
     ];
     let contended = [
         lock("lock-4x16", 4, 16, &[Times(Throughput, 1.8), Times(P99, 10.0), Beyond(Commands, 4.0)]),
@@ -100,7 +100,7 @@ pub fn all() -> Vec<Row> {
     rows
 }
 
-fn row(
+pub fn row(
     name: &str,
     workload: Workload,
     (clients, tasks, size): (usize, usize, usize),
@@ -112,7 +112,7 @@ fn row(
 }
 
 impl Row {
-    fn on(self, deployment: Deployment) -> Self {
+    pub fn on(self, deployment: Deployment) -> Self {
         Self { name: self.name + deployment.suffixes().0, deployment, ..self }
     }
 
@@ -122,7 +122,7 @@ impl Row {
     }
 
     pub fn is_contended(&self) -> bool {
-        !matches!(self.workload, Workload::Commands(_) | Workload::Subscriber)
+        matches!(self.workload, Workload::Lock | Workload::Watch(_) | Workload::Stock)
     }
 
     /// The rounds and their length. Many short rounds withstand a noisy machine best, but slow
@@ -133,35 +133,11 @@ impl Row {
             Workload::Commands(Lrange) if self.shape.size >= 1_000_000 => (few, timed),
             // A long round would add more orders than the stock began with.
             Workload::Stock if self.shape.size > 0 => (few, timed),
-            _ if self.is_contended() => (few, 5 * timed),
+            Workload::Beside(_) => (few, 10 * timed),
+            _ if self.is_contended() || self.shape.tasks > 5000 || self.shape.size > 1 << 20 => {
+                (few, 5 * timed)
+            }
             _ => (rounds, timed),
         }
-    }
-
-    pub fn title(&self) -> String {
-        let Shape { clients, tasks, size } = self.shape;
-        let work = match self.workload {
-            Workload::Commands(Get) => format!("GET of {size} bytes"),
-            Workload::Commands(Set) => format!("SET of {size} bytes"),
-            Workload::Commands(Pipeline) => format!("GET in pipelines of {size}"),
-            Workload::Commands(Lrange) => format!("LRANGE of {size} items"),
-            Workload::Commands(Hgetall) => format!("HGETALL of {size} fields"),
-            Workload::Subscriber => format!("Receiving messages of {size} bytes"),
-            Workload::Stock if size > 0 => format!("Reserving from a stock of {size} orders"),
-            Workload::Stock => "Reserving from a stock".into(),
-            Workload::Lock => "Lock around GET and SET".into(),
-            Workload::Watch(HotKey) => "WATCH on one key".into(),
-            Workload::Watch(OwnKey) => "WATCH on a key per task and a shared one".into(),
-        };
-        let load = match (clients, tasks) {
-            (1, 1) => "1 task".into(),
-            (1, _) => format!("{tasks} tasks"),
-            _ => format!("{clients} clients x {tasks}"),
-        };
-        let against = match self.peers {
-            [peer] if !self.is_contended() => format!(", against {peer}"),
-            _ => String::new(),
-        };
-        format!("{work}, {load}{against}{}", self.deployment.suffixes().1)
     }
 }

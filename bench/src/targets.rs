@@ -2,7 +2,6 @@
 
 use crate::{
     figures::{Entry, Figures, Metric, Outcome, Spread},
-    ours,
     rows::Target,
 };
 

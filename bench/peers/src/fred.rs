@@ -3,33 +3,45 @@
 use crate::tls;
 use anyhow::Result;
 use bytes::Bytes;
-use fred::{prelude::*, types::Message};
+use fred::{
+    prelude::*,
+    types::{ClusterHash, CustomCommand, Message},
+};
 use std::collections::HashMap;
 use tokio::sync::broadcast;
 use workloads::{
     Connect, Endpoint,
+    call::{Call, Calls},
     commands::Commands,
-    subscriber::{MAX_BACKLOG, Subscriber},
+    features::Featured,
+    helpers::ByHand,
+    subscriber::{MAX_BACKLOG, Subscriber, Topic},
 };
 
 #[derive(Clone)]
 pub struct Fred(Client);
 
+async fn connect(endpoint: &Endpoint, backlog: Option<usize>) -> Result<Client> {
+    let mut config = if endpoint.is_cluster {
+        Config::from_url_clustered(&endpoint.url)?
+    } else {
+        Config::from_url(&endpoint.url)?
+    };
+    config.tls = endpoint.ca.as_deref().map(tls::trusting).transpose()?.map(Into::into);
+    let client = Builder::from_config(config)
+        .with_connection_config(|config| config.tcp.nodelay = Some(true))
+        .with_performance_config(|config| {
+            config.broadcast_channel_capacity =
+                backlog.unwrap_or(config.broadcast_channel_capacity);
+        })
+        .build()?;
+    client.init().await?;
+    Ok(client)
+}
+
 impl Connect for Fred {
     async fn connect(endpoint: &Endpoint) -> Result<Self> {
-        let mut config = if endpoint.is_cluster {
-            Config::from_url_clustered(&endpoint.url)?
-        } else {
-            Config::from_url(&endpoint.url)?
-        };
-        config.tls = endpoint.ca.as_deref().map(tls::trusting).transpose()?.map(Into::into);
-        let client = Builder::from_config(config)
-            .with_connection_config(|config| config.tcp.nodelay = Some(true))
-            // With the default of 32, a subscriber loses messages.
-            .with_performance_config(|config| config.broadcast_channel_capacity = MAX_BACKLOG)
-            .build()?;
-        client.init().await?;
-        Ok(Self(client))
+        connect(endpoint, None).await.map(Self)
     }
 }
 
@@ -61,19 +73,72 @@ impl Commands for Fred {
     }
 }
 
+/// Its typed methods also make a `Value` of each argument.
+async fn send(to: &impl ClientLike, call: &Call) -> Result<Value> {
+    let Call { leading, keys, options, args, scored, .. } = call;
+    let words = [leading, keys, options, args].into_iter().flatten().map(Value::from);
+    let scored = scored.iter().flat_map(|(score, member)| [Value::Double(*score), member.into()]);
+    let command = CustomCommand::new_static(call.name, ClusterHash::Offset(leading.len()), false);
+    Ok(to.custom(command, words.chain(scored).collect()).await?)
+}
+
+impl Fred {
+    async fn send_all(&self, calls: &[Call], is_atomic: bool) -> Result<Value> {
+        if is_atomic {
+            let transaction = self.0.multi();
+            for call in calls {
+                send(&transaction, call).await?;
+            }
+            return Ok(transaction.exec(false).await?);
+        }
+        let pipeline = self.0.pipeline();
+        for call in calls {
+            send(&pipeline, call).await?;
+        }
+        Ok(pipeline.all().await?)
+    }
+}
+
+impl<R: FromValue> Calls<R> for Fred {
+    async fn call(&mut self, call: &Call) -> Result<R> {
+        Ok(send(&self.0, call).await?.convert()?)
+    }
+
+    async fn batch(&mut self, calls: &[Call], is_atomic: bool) -> Result<Vec<R>> {
+        Ok(self.send_all(calls, is_atomic).await?.convert()?)
+    }
+}
+
+impl ByHand for Fred {}
+impl Featured for Fred {}
+
 pub struct Messages {
-    _client: Client,
+    client: Client,
     messages: broadcast::Receiver<Message>,
 }
 
+impl Messages {
+    async fn join(&self, topic: Topic, name: &str) -> Result<()> {
+        match topic {
+            Topic::Channel => self.client.subscribe(name).await?,
+            Topic::Pattern => self.client.psubscribe(name).await?,
+        }
+        // Those can return before the server has confirmed; a reply behind them cannot.
+        Ok(self.client.ping(None).await?)
+    }
+}
+
 impl Subscriber for Messages {
-    async fn subscribe(endpoint: &Endpoint, channel: &str) -> Result<Self> {
-        let Fred(client) = Fred::connect(endpoint).await?;
-        let messages = client.message_rx();
-        client.subscribe(channel).await?;
-        // `subscribe` can return before the server has confirmed; a reply behind it cannot.
-        let _: Value = client.ping(None).await?;
-        Ok(Self { _client: client, messages })
+    async fn subscribe(endpoint: &Endpoint, topic: Topic, name: &str) -> Result<Self> {
+        // With the default of 32, a subscriber loses messages.
+        let client = connect(endpoint, Some(MAX_BACKLOG)).await?;
+        let subscriber = Self { messages: client.message_rx(), client };
+        subscriber.join(topic, name).await?;
+        Ok(subscriber)
+    }
+
+    async fn add(&mut self, channel: &str) -> Result<()> {
+        self.join(Topic::Channel, channel).await
     }
 
     async fn next_is(&mut self, expected: &[u8]) -> Result<bool> {

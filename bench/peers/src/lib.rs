@@ -8,7 +8,11 @@ mod rslock;
 mod rustis;
 mod tls;
 
-use workloads::{Contender, commands, lock, stock, subscriber, watch};
+use workloads::{
+    Contender, commands, features, lock,
+    memory::{self, Scale},
+    stock, subscriber, watch,
+};
 
 pub fn contenders() -> Vec<Contender> {
     vec![
@@ -16,6 +20,9 @@ pub fn contenders() -> Vec<Contender> {
         commands::contender::<fred::Fred>("fred"),
         commands::contender::<rustis::Rustis>("rustis"),
         commands::contender::<deadpool::Deadpool>("deadpool-redis"),
+        features::contender::<redis_rs::RedisRs>("redis-rs"),
+        features::contender::<fred::Fred>("fred"),
+        features::contender::<rustis::Rustis>("rustis"),
         subscriber::contender::<redis_rs::Messages>("redis-rs"),
         subscriber::contender::<fred::Messages>("fred"),
         subscriber::contender::<rustis::Messages>("rustis"),
@@ -24,5 +31,13 @@ pub fn contenders() -> Vec<Contender> {
         // Its default pause between tries gives the most sections, a short one the shortest waits.
         lock::contender::<rslock::Rslock<200>>("rslock"),
         lock::contender::<rslock::Rslock<10>>("rslock-10ms"),
+    ]
+}
+
+pub fn scales() -> Vec<Scale> {
+    vec![
+        memory::scale::<redis_rs::RedisRs, redis_rs::Messages>("redis-rs"),
+        memory::scale::<fred::Fred, fred::Messages>("fred"),
+        memory::scale::<rustis::Rustis, rustis::Messages>("rustis"),
     ]
 }

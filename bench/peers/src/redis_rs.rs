@@ -3,14 +3,22 @@
 use anyhow::{Context, Result};
 use futures::StreamExt;
 use redis::{
-    AsyncCommands, AsyncConnectionConfig, Client, Cmd, Pipeline, RedisFuture, TlsCertificates,
-    Value,
-    aio::{ConnectionLike, MultiplexedConnection, PubSubStream},
+    AsyncCommands, AsyncConnectionConfig, Client, Cmd, FromRedisValue, Pipeline, RedisFuture,
+    TlsCertificates, Value,
+    aio::{ConnectionLike, MultiplexedConnection, PubSubSink, PubSubStream},
     cluster::ClusterClient,
     cluster_async::ClusterConnection,
 };
 use std::{collections::HashMap, sync::OnceLock, time::Duration};
-use workloads::{Connect, Endpoint, commands::Commands, stock::Seller, subscriber::Subscriber};
+use workloads::{
+    Connect, Endpoint,
+    call::{Call, Calls},
+    commands::Commands,
+    features::Featured,
+    helpers::ByHand,
+    stock::Seller,
+    subscriber::{Subscriber, Topic},
+};
 
 #[derive(Clone)]
 pub struct RedisRs(Connection);
@@ -99,6 +107,39 @@ impl Commands for RedisRs {
     }
 }
 
+/// Its typed methods do the same. `Cmd` and `Pipeline` share no trait for it.
+macro_rules! add_arguments {
+    ($to:expr, $call:expr) => {
+        $to.arg(&$call.leading)
+            .arg(&$call.keys)
+            .arg(&$call.options)
+            .arg(&$call.args)
+            .arg(&$call.scored)
+    };
+}
+
+impl<R: FromRedisValue> Calls<R> for RedisRs {
+    async fn call(&mut self, call: &Call) -> Result<R> {
+        Ok(add_arguments!(redis::cmd(call.name), call).query_async(&mut self.0).await?)
+    }
+
+    async fn batch(&mut self, calls: &[Call], is_atomic: bool) -> Result<Vec<R>> {
+        let mut pipeline = redis::pipe();
+        pipeline.reserve_for_commands(calls.len());
+        pipeline.reserve_for_args(4 * calls.len()).reserve_for_data(64 * calls.len());
+        if is_atomic {
+            pipeline.atomic();
+        }
+        for call in calls {
+            add_arguments!(pipeline.cmd(call.name), call);
+        }
+        Ok(pipeline.query_async(&mut self.0).await?)
+    }
+}
+
+impl ByHand for RedisRs {}
+impl Featured for RedisRs {}
+
 const STOCK_KEYS: [&str; 2] = ["{stock}", "{stock}:holds"];
 static RESERVE_DIGEST: OnceLock<String> = OnceLock::new();
 
@@ -119,13 +160,21 @@ impl Seller for RedisRs {
     }
 }
 
-pub struct Messages(PubSubStream);
+pub struct Messages(PubSubStream, PubSubSink);
 
 impl Subscriber for Messages {
-    async fn subscribe(endpoint: &Endpoint, channel: &str) -> Result<Self> {
+    async fn subscribe(endpoint: &Endpoint, topic: Topic, name: &str) -> Result<Self> {
         let mut pubsub = Client::open(endpoint.url.as_str())?.get_async_pubsub().await?;
-        pubsub.subscribe(channel).await?;
-        Ok(Self(pubsub.into_on_message()))
+        match topic {
+            Topic::Channel => pubsub.subscribe(name).await?,
+            Topic::Pattern => pubsub.psubscribe(name).await?,
+        }
+        let (sink, stream) = pubsub.split();
+        Ok(Self(stream, sink))
+    }
+
+    async fn add(&mut self, channel: &str) -> Result<()> {
+        Ok(self.1.subscribe(channel).await?)
     }
 
     async fn next_is(&mut self, expected: &[u8]) -> Result<bool> {

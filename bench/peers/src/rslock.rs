@@ -4,7 +4,11 @@ use crate::{deadpool::without_nagle, redis_rs::RedisRs};
 use anyhow::Result;
 use rslock::{LockGuard, LockManager};
 use std::time::Duration;
-use workloads::{Connect, Endpoint, lock::Locker};
+use workloads::{
+    Connect, Endpoint,
+    call::{Call, Calls},
+    lock::Locker,
+};
 
 /// A waiter pauses for a random time of up to `PAUSE_MS` between tries.
 #[derive(Clone)]
@@ -32,6 +36,11 @@ impl<const PAUSE_MS: u64> Locker for Rslock<PAUSE_MS> {
     async fn release(guard: LockGuard) -> Result<()> {
         guard.release().await;
         Ok(())
+    }
+
+    /// Unlike redlatch's commit, this does not check that the lock is still held.
+    async fn commit(&mut self, _: &LockGuard, calls: &[Call]) -> Result<Vec<i64>> {
+        Calls::<i64>::batch(&mut self.db, calls, true).await
     }
 
     fn db(&mut self) -> &mut RedisRs {

@@ -6,10 +6,18 @@ use futures::StreamExt;
 use rustis::{
     client::{BatchPreparedCommand, Client, IntoConfig, PubSubStream, TlsConfig},
     commands::{HashCommands, ListCommands, PubSubCommands, StringCommands},
-    resp::BulkString,
+    resp::{BulkString, Command, FastPathCommandBuilder, cmd},
 };
+use serde::de::DeserializeOwned;
 use std::collections::HashMap;
-use workloads::{Connect, Endpoint, commands::Commands, subscriber::Subscriber};
+use workloads::{
+    Connect, Endpoint,
+    call::{Call, Calls, Verb},
+    commands::Commands,
+    features::Featured,
+    helpers::ByHand,
+    subscriber::{Subscriber, Topic},
+};
 
 #[derive(Clone)]
 pub struct Rustis(Client);
@@ -57,15 +65,65 @@ impl Commands for Rustis {
     }
 }
 
+impl Rustis {
+    /// Its typed methods where they have a shortcut or say how to route, or else what they do.
+    fn command(&self, call: &Call) -> Command {
+        let Call { leading, keys, options, args, scored, .. } = call;
+        match call.verb {
+            Verb::Get => FastPathCommandBuilder::get(&keys[0]),
+            Verb::Set => FastPathCommandBuilder::set(&keys[0], &args[0]),
+            Verb::Publish => FastPathCommandBuilder::publish(&keys[0], &args[0]),
+            Verb::Mget => self.0.mget::<()>(keys).command,
+            Verb::Mset => self.0.mset(args).command,
+            _ => {
+                let named = cmd(call.name).arg(leading);
+                let keyed = if keys.is_empty() { named } else { named.keys(keys) };
+                keyed.arg(options).arg(args).arg(scored).into()
+            }
+        }
+    }
+}
+
+impl<R: DeserializeOwned> Calls<R> for Rustis {
+    async fn call(&mut self, call: &Call) -> Result<R> {
+        Ok(self.0.send(self.command(call), None).await?)
+    }
+
+    async fn batch(&mut self, calls: &[Call], is_atomic: bool) -> Result<Vec<R>> {
+        if is_atomic {
+            let mut transaction = self.0.create_transaction();
+            calls.iter().for_each(|call| transaction.queue_command(self.command(call)));
+            return Ok(transaction.execute().await?);
+        }
+        let mut pipeline = self.0.create_pipeline();
+        pipeline.reserve(calls.len());
+        calls.iter().for_each(|call| pipeline.queue_command(self.command(call)));
+        Ok(pipeline.execute().await?)
+    }
+}
+
+impl ByHand for Rustis {}
+impl Featured for Rustis {}
+
 pub struct Messages {
-    _client: Client,
+    client: Client,
     messages: PubSubStream,
+    others: Vec<PubSubStream>,
 }
 
 impl Subscriber for Messages {
-    async fn subscribe(endpoint: &Endpoint, channel: &str) -> Result<Self> {
+    async fn subscribe(endpoint: &Endpoint, topic: Topic, name: &str) -> Result<Self> {
         let Rustis(client) = Rustis::connect(endpoint).await?;
-        Ok(Self { messages: client.subscribe(channel).await?, _client: client })
+        let messages = match topic {
+            Topic::Channel => client.subscribe(name).await?,
+            Topic::Pattern => client.psubscribe(name).await?,
+        };
+        Ok(Self { client, messages, others: Vec::new() })
+    }
+
+    async fn add(&mut self, channel: &str) -> Result<()> {
+        self.others.push(self.client.subscribe(channel).await?);
+        Ok(())
     }
 
     async fn next_is(&mut self, expected: &[u8]) -> Result<bool> {

@@ -5,7 +5,8 @@ use crate::{
     run_tasks, value,
 };
 use anyhow::{Result, bail, ensure};
-use std::{collections::HashMap, ops::Deref, sync::Arc};
+use futures::FutureExt;
+use std::{collections::HashMap, ops::Deref, sync::Arc, time::Duration};
 
 pub trait Commands: Connect {
     /// The client's cheapest owned type for a string reply.
@@ -36,6 +37,7 @@ pub enum Kind {
 
 const ITEM_BYTES: usize = 64;
 const COLLECTION: &str = "collection";
+const SMALL: &str = "small";
 /// Prime, so that sampling does not fall in step with a client's batches.
 const SAMPLE_STRIDE: usize = 31;
 
@@ -71,16 +73,26 @@ pub(crate) fn fixture(kind: Kind, shape: Shape) -> Fixture {
     fixture
 }
 
+pub(crate) fn fixture_beside(kind: Kind, shape: Shape) -> Fixture {
+    let mut fixture = fixture(kind, Shape { clients: 1, tasks: 1, ..shape });
+    fixture.setup.push(Command::set(SMALL, SMALL));
+    fixture
+}
+
 pub fn contender<C: Commands>(name: &'static str) -> Contender {
     Contender {
         name,
-        supports: |workload| matches!(workload, Workload::Commands(_)),
+        supports: |workload| matches!(workload, Workload::Commands(_) | Workload::Beside(_)),
         run: |job| Box::pin(run::<C>(job)),
     }
 }
 
 async fn run<C: Commands>(job: Job) -> Result<Latencies> {
-    let Workload::Commands(kind) = job.workload else { bail!("not a command workload") };
+    let kind = match job.workload {
+        Workload::Commands(kind) => kind,
+        Workload::Beside(kind) => return run_beside::<C>(job, kind).await,
+        _ => bail!("not a command workload"),
+    };
     let size = job.shape.size;
     // A lone task waits a round trip for each reply, beside which the clock costs nothing.
     let stride = if job.shape.tasks < 16 { 1 } else { SAMPLE_STRIDE };
@@ -98,6 +110,32 @@ async fn run<C: Commands>(job: Job) -> Result<Latencies> {
             run_tasks(&job, |db, probe| lrange::<C>(db, sampled(probe), list.clone())).await
         }
     }
+}
+
+async fn run_beside<C: Commands>(job: Job, kind: Kind) -> Result<Latencies> {
+    let size = job.shape.size;
+    run_tasks(&job, |db, probe| {
+        let bulk = match kind {
+            _ if probe.task > 0 => return small_gets::<C>(db, probe).boxed(),
+            Kind::Get => get(db, probe, size).boxed(),
+            Kind::Set => set(db, probe, size).boxed(),
+            Kind::Pipeline => pipeline(db, probe, size).boxed(),
+            Kind::Lrange => lrange(db, probe, items(size).collect()).boxed(),
+            Kind::Hgetall => hgetall(db, probe, size).boxed(),
+        };
+        bulk.map(|latencies| latencies.map(|_| Latencies::new())).boxed()
+    })
+    .await
+}
+
+/// Without the pause, the many calls that fit between two stalls would hide those from the p99.
+async fn small_gets<C: Commands>(mut db: C, mut probe: Probe) -> Result<Latencies> {
+    while probe.begin() {
+        ensure!(db.get(SMALL).await?.as_deref() == Some(SMALL.as_bytes()), "GET: wrong value");
+        probe.end(0);
+        tokio::time::sleep(Duration::from_millis(1)).await;
+    }
+    Ok(probe.latencies())
 }
 
 async fn get<C: Commands>(mut db: C, mut probe: Probe, size: usize) -> Result<Latencies> {

@@ -1,8 +1,12 @@
 //! What the benchmark asks of a client. Each module holds one trait for clients to implement and
 //! the work that is done through it, so that every client runs the same loop and the same checks.
 
+pub mod call;
 pub mod commands;
+pub mod features;
+pub mod helpers;
 pub mod lock;
+pub mod memory;
 mod meter;
 pub mod stock;
 pub mod subscriber;
@@ -14,13 +18,15 @@ pub use meter::{Meter, Phase, Probe};
 use std::{sync::Arc, time::Duration};
 
 /// Where a client connects.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Endpoint {
     /// Without parameters. In a Cluster, that of one node.
     pub url: String,
     /// The PEM text of the CA to trust, if the server speaks TLS.
     pub ca: Option<Vec<u8>>,
     pub is_cluster: bool,
+    /// Otherwise each client speaks the protocol that it does by default.
+    pub is_resp2: bool,
 }
 
 /// A client. Each task works through its own clone.
@@ -31,8 +37,13 @@ pub trait Connect: Clone + Send + 'static {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Workload {
     Commands(commands::Kind),
-    Subscriber,
+    /// The first task does the commands, which are counted. The others make small calls, which are timed.
+    Beside(commands::Kind),
+    Feature(features::Feature),
+    Subscriber(subscriber::Topic),
     Lock,
+    /// Each task takes a lock of its own, and commits as many INCRs under it as the row's size.
+    OwnLock,
     Watch(watch::Kind),
     Stock,
 }
@@ -99,7 +110,10 @@ impl Workload {
     pub fn fixture(self, shape: Shape) -> Fixture {
         match self {
             Self::Commands(kind) => commands::fixture(kind, shape),
-            Self::Subscriber => subscriber::fixture(shape),
+            Self::Beside(kind) => commands::fixture_beside(kind, shape),
+            Self::Feature(feature) => features::fixture(feature, shape),
+            Self::OwnLock => Fixture::default(),
+            Self::Subscriber(_) => subscriber::fixture(shape),
             Self::Stock => stock::fixture(),
             Self::Lock => lock::fixture(),
             Self::Watch(kind) => watch::fixture(kind, shape),

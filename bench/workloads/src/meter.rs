@@ -57,6 +57,7 @@ impl Meter {
             meter: self.clone(),
             counter: self.finished[task].clone(),
             finished: 0,
+            is_first: true,
             stride: 1,
             until_sample: 0,
             started: None,
@@ -71,6 +72,7 @@ pub struct Probe {
     meter: Arc<Meter>,
     counter: Arc<Counter>,
     finished: u64,
+    is_first: bool,
     stride: usize,
     until_sample: usize,
     started: Option<Instant>,
@@ -100,6 +102,7 @@ impl Probe {
     #[inline]
     pub(crate) fn end(&mut self, operations: usize) {
         self.finished += operations as u64;
+        self.is_first = false;
         self.counter.0.store(self.finished, Relaxed);
         if let Some(started) = self.started.take()
             && self.meter.reached(Phase::Timed)
@@ -110,7 +113,7 @@ impl Probe {
 
     #[inline]
     pub(crate) fn is_first(&self) -> bool {
-        self.finished == 0
+        self.is_first
     }
 
     pub(crate) fn latencies(self) -> Latencies {

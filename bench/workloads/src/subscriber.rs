@@ -5,9 +5,21 @@ use anyhow::{Result, ensure};
 
 pub trait Subscriber: Sized + Send + 'static {
     /// Returns once the server has confirmed.
-    fn subscribe(endpoint: &Endpoint, channel: &str) -> impl Future<Output = Result<Self>> + Send;
+    fn subscribe(
+        endpoint: &Endpoint,
+        topic: Topic,
+        name: &str,
+    ) -> impl Future<Output = Result<Self>> + Send;
+    /// Subscribes to one more channel, with a stream of its own if the client has those.
+    fn add(&mut self, channel: &str) -> impl Future<Output = Result<()>> + Send;
     /// Waits for the next message, and says whether its payload is `expected`.
     fn next_is(&mut self, expected: &[u8]) -> impl Future<Output = Result<bool>> + Send;
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Topic {
+    Channel,
+    Pattern,
 }
 
 const CHANNEL: &str = "channel";
@@ -27,14 +39,18 @@ pub(crate) fn fixture(shape: Shape) -> Fixture {
 pub fn contender<S: Subscriber>(name: &'static str) -> Contender {
     Contender {
         name,
-        supports: |workload| workload == Workload::Subscriber,
+        supports: |workload| matches!(workload, Workload::Subscriber(_)),
         run: |job| Box::pin(async { tokio::spawn(run::<S>(job)).await? }),
     }
 }
 
 async fn run<S: Subscriber>(job: Job) -> Result<Latencies> {
     ensure!(job.shape.total_tasks() == 1, "the subscriber workload has one task");
-    let mut subscriber = S::subscribe(&job.endpoint, CHANNEL).await?;
+    let (topic, name) = match job.workload {
+        Workload::Subscriber(Topic::Pattern) => (Topic::Pattern, "chan*"),
+        _ => (Topic::Channel, CHANNEL),
+    };
+    let mut subscriber = S::subscribe(&job.endpoint, topic, name).await?;
     let mut probe = job.meter.probe(0);
     job.meter.enter(Phase::WarmUp);
     for expected in payloads(job.shape.size).iter().cycle() {

@@ -1,17 +1,21 @@
 //! redlatch, with its defaults.
 
+mod features;
+
 use anyhow::{Context, Result, bail};
 use bytes::Bytes;
 use futures::StreamExt;
-use redlatch::{Client, Config, Event, FromReply, LockGuard, Reserve, Subscription, Tls};
+use redlatch::{Client, Config, Event, FromReply, LockGuard, Protocol, Reserve, Subscription, Tls};
 use std::{collections::HashMap, time::Duration};
 use std::{marker::PhantomData, ops::Deref};
 use workloads::{
     Connect, Contender, Endpoint, Workload,
+    call::Call,
     commands::{self, Commands, Kind::Pipeline},
     lock::{self, Locker},
+    memory::{self, Scale},
     stock::{self, Seller},
-    subscriber::{self, Subscriber},
+    subscriber::{self, Subscriber, Topic},
     watch::{self, Optimistic},
 };
 
@@ -23,19 +27,26 @@ pub fn contenders() -> Vec<Contender> {
     vec![
         // The cheapest owned type for each: a lone large value becomes `Bytes` without a copy.
         Contender {
-            supports: |workload| matches!(workload, Workload::Commands(kind) if kind != Pipeline),
+            supports: |workload| matches!(workload, Workload::Commands(kind) | Workload::Beside(kind) if kind != Pipeline),
             ..commands::contender::<Redlatch>(NAME)
         },
         Contender {
-            supports: |workload| workload == Workload::Commands(Pipeline),
+            supports: |workload| {
+                matches!(workload, Workload::Commands(Pipeline) | Workload::Beside(Pipeline))
+            },
             ..commands::contender::<Redlatch<Vec<u8>>>(NAME)
         },
+        workloads::features::contender::<Redlatch>(NAME),
         subscriber::contender::<Messages>(NAME),
         lock::contender::<Redlatch>(NAME),
         watch::contender::<Redlatch>(NAME),
         stock::contender::<Redlatch, 1>(NAME),
         stock::contender::<Redlatch, 10>(WITH_A_TENTH),
     ]
+}
+
+pub fn scale() -> Scale {
+    memory::scale::<Redlatch<Vec<u8>>, Messages>(NAME)
 }
 
 #[derive(Clone)]
@@ -52,6 +63,9 @@ pub async fn connect(endpoint: &Endpoint) -> Result<Client> {
     let mut config = endpoint.url.parse::<Config>()?.lock_restart_delay(Duration::ZERO);
     if let Some(ca) = endpoint.ca.clone() {
         config = config.tls(Tls::new().ca_pem(ca));
+    }
+    if endpoint.is_resp2 {
+        config = config.protocol(Protocol::Resp2);
     }
     Ok(Client::connect(config).await?)
 }
@@ -81,16 +95,29 @@ impl<Blob: Clone + FromReply + Deref<Target = [u8]>> Commands for Redlatch<Blob>
     }
 }
 
-struct Messages(Subscription);
+struct Messages {
+    client: Client,
+    first: Subscription,
+    others: Vec<Subscription>,
+}
 
 impl Subscriber for Messages {
-    async fn subscribe(endpoint: &Endpoint, channel: &str) -> Result<Self> {
+    async fn subscribe(endpoint: &Endpoint, topic: Topic, name: &str) -> Result<Self> {
         let client = connect(endpoint).await?;
-        Ok(Self(client.subscribe(channel).await?))
+        let first = match topic {
+            Topic::Channel => client.subscribe(name).await?,
+            Topic::Pattern => client.psubscribe(name).await?,
+        };
+        Ok(Self { client, first, others: Vec::new() })
+    }
+
+    async fn add(&mut self, channel: &str) -> Result<()> {
+        self.others.push(self.client.subscribe(channel).await?);
+        Ok(())
     }
 
     async fn next_is(&mut self, expected: &[u8]) -> Result<bool> {
-        match self.0.next().await.context("the stream ended")? {
+        match self.first.next().await.context("the stream ended")? {
             Event::Message(message) => Ok(message.payload() == expected),
             Event::Gap(gap) => bail!("{gap}"),
         }
@@ -107,6 +134,10 @@ impl Locker for Redlatch {
 
     async fn release(guard: LockGuard) -> Result<()> {
         Ok(guard.release().await?)
+    }
+
+    async fn commit(&mut self, guard: &LockGuard, calls: &[Call]) -> Result<Vec<i64>> {
+        Ok(guard.commit(features::cmds(&self.0, calls)).await?)
     }
 
     fn db(&mut self) -> &mut Self {
