@@ -1,5 +1,7 @@
 //! Memory stays bounded. A binary of its own, because it counts every allocation of its process.
 
+mod limits;
+
 use futures::{StreamExt, future::try_join_all};
 use peak_alloc::PeakAlloc;
 use redlatch::{
