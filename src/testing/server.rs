@@ -1,6 +1,7 @@
 //! A throw-away server.
 
-use super::{port::Port, process::Process};
+use super::{console::Console, port::Port, process::Process};
+use crate::convert::{Args, FromReply};
 use std::{
     ffi::OsString,
     fs::{self, File},
@@ -167,6 +168,13 @@ impl Server {
             return config.tls(certificates.client());
         }
         config
+    }
+
+    /// Sends one command to this very server, whatever its role, on a connection of its own. The server
+    /// must be running, and must not demand a password.
+    pub async fn ask<T: FromReply>(&self, words: impl Args) -> io::Result<T> {
+        let console = Console::new(self.addr(), &self.access());
+        console.ask(&words).await
     }
 
     /// The server's process id, or `None` after [`stop`](Self::stop).

@@ -127,6 +127,11 @@ impl Relay {
         self.shared.change(state::State::release);
     }
 
+    /// Ends every fault but a [`redirect`](Self::redirect), and disarms those that are yet to strike.
+    pub fn heal(&self) {
+        self.shared.change(state::State::heal);
+    }
+
     /// How many links are open at both ends.
     pub fn open_links(&self) -> usize {
         self.shared.state().links.values().filter(|link| !link.cut && !link.hung_up).count()

@@ -143,6 +143,16 @@ impl State {
         }
     }
 
+    pub(super) fn heal(&mut self) {
+        (self.refuse, self.small_buffers, self.bytes_per_second) = (false, false, 0);
+        for flow in [&mut self.requests, &mut self.replies] {
+            *flow = Flow { bytes: flow.bytes, ..Flow::default() };
+        }
+        self.triggers.clear();
+        self.links.values_mut().for_each(|link| link.cut_at_reply = false);
+        self.release();
+    }
+
     pub(super) fn is_held(&mut self, id: LinkId, direction: Direction) -> bool {
         let link = self.link(id);
         link.frozen
