@@ -11,6 +11,7 @@ mod geo;
 mod hash;
 mod hash_expiry;
 mod hyperloglog;
+mod issuer;
 mod lcs;
 mod lifetime;
 mod list;

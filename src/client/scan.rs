@@ -1,6 +1,6 @@
 //! Iteration over keys, and over the contents of one key.
 
-use super::{Client, generic::KeyType, tour::Tour};
+use super::{Client, generic::KeyType, issuer::Issuer, tour::Tour};
 use crate::{
     command::Cmd,
     convert::{Arg, Args, FromReply, signed},
@@ -76,8 +76,9 @@ impl Client {
 /// A stream that fetches a page at a time, from [`Client::hscan`], [`sscan`](Client::sscan) or
 /// [`zscan`](Client::zscan).
 ///
-/// An element that is there throughout comes at least once, and can come more often. One that is added
-/// or removed meanwhile may or may not come. An element that does not convert is an error item, and
+/// An element that is there throughout comes at least once, and can come more often: after a restart or
+/// a failover the scan starts over. One that is added or removed meanwhile may or may not come.
+/// An element that does not convert is an error item, and
 /// the scan goes on. A page that cannot be fetched is an error item too, and the last.
 ///
 /// Setting an option starts the scan over.
@@ -163,32 +164,41 @@ impl Pager {
         let tour = Tour::new(self.client.clone(), self.command.encoder.keys().next());
         let pages = stream::unfold(Some((self, tour, None)), |state| async move {
             let (pager, mut tour, place) = state?;
-            let (stop, cursor) = match place {
+            let (stop, cursor, mut issuer) = match place {
                 Some(place) => place,
                 None => match tour.next_stop().await {
-                    Ok(stop) => (stop?, START),
+                    Ok(stop) => (stop?, START, Issuer::default()),
                     Err(error) => return Some((vec![Err(error)], None)),
                 },
             };
-            let page = pager.page(&stop.client, cursor).await;
+            let page = pager.page(&stop.client, cursor, &mut issuer).await;
             let (next, items) = match (tour.moves_on(&stop, page.is_err()), page) {
                 (true, _) => (START, Vec::new()),
                 (false, Ok(page)) => page,
                 (false, Err(error)) => return Some((vec![Err(error)], None)),
             };
-            Some((items, Some((pager, tour, (next != START).then_some((stop, next))))))
+            Some((items, Some((pager, tour, (next != START).then_some((stop, next, issuer))))))
         });
         pages.flat_map(stream::iter).fuse().boxed()
     }
 
+    /// The page at `cursor`, or else the first, if the server that gave out the cursor is gone.
     async fn page<T: FromReply>(
         &self,
         client: &Client,
-        cursor: Bytes,
+        mut cursor: Bytes,
+        issuer: &mut Issuer,
     ) -> Result<(Bytes, Vec<Result<T>>)> {
-        let mut command = self.command.clone();
-        command.replace_after_options(&cursor);
-        let (next, items) = Cmd::new(&client.handle, command, read_page).await?;
+        let (next, items) = loop {
+            let mut command = self.command.clone();
+            command.replace_after_options(&cursor);
+            let has_key = command.encoder.keys().next().is_some();
+            let request = || Cmd::new(&client.handle, command.clone(), read_page);
+            match issuer.fetch(client, has_key, request).await? {
+                Some(page) => break page,
+                None => cursor = START,
+            }
+        };
         let name = name_of(self.command.encoder.wire());
         Ok((next, items.into_iter().map(|item| item.map_err(|e| e.with_command(&name))).collect()))
     }

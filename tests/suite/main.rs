@@ -27,6 +27,7 @@ mod repeated_cuts;
 mod replica_reads;
 mod replies;
 mod retries;
+mod scan_faults;
 mod scripts;
 mod secrets;
 mod sentinel;
