@@ -22,6 +22,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 pub async fn run(size: Size) -> Result<()> {
     let servers = Sentinel::builder().replicas(2).down_after(Duration::from_secs(3));
     let servers = servers.server(crate::durable_server()).start().await?;
+    servers.hurry().await;
     let url = servers.url();
     let (addresses, instances): (Vec<_>, Vec<_>) =
         try_join_all((0..INSTANCES).map(|_| start_instance(&url))).await?.into_iter().unzip();

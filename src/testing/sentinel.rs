@@ -184,6 +184,15 @@ impl Sentinel {
         found.ok_or_else(|| io::Error::other(format!("the sentinel names unknown port {port}")))
     }
 
+    /// Has the sentinels make a deposed primary a replica after about two seconds instead of ten. Locks
+    /// and stocks wait for that. Sentinels of Redis 6.2 cannot be hurried.
+    pub async fn hurry(&self) {
+        for (console, _) in self.running() {
+            let periods = ("info-period", 500, "publish-period", 500);
+            let _ = console.run(&("SENTINEL", "DEBUG", periods)).await;
+        }
+    }
+
     /// Has the first running sentinel promote a replica, and returns the new primary's number as soon
     /// as that sentinel names it. The old one goes on taking writes for about ten seconds.
     pub async fn fail_over(&self) -> io::Result<usize> {
@@ -199,13 +208,13 @@ impl Sentinel {
         }
     }
 
+    fn running(&self) -> impl Iterator<Item = (&Console, &Server)> {
+        self.consoles.iter().zip(&self.sentinels).filter(|(_, sentinel)| sentinel.pid().is_some())
+    }
+
     fn console(&self) -> io::Result<&Console> {
-        let mut running =
-            self.consoles.iter().zip(&self.sentinels).filter(|it| it.1.pid().is_some());
-        running
-            .next()
-            .map(|(console, _)| console)
-            .ok_or_else(|| io::Error::other("no sentinel runs"))
+        let first = self.running().next().map(|(console, _)| console);
+        first.ok_or_else(|| io::Error::other("no sentinel runs"))
     }
 }
 

@@ -1,6 +1,6 @@
 //! The connections to one sentinel.
 
-use super::report::{Fields, Replica, Report, address_in};
+use super::report::{Fields, Report, Server, address_in};
 use crate::{
     config::Address,
     connection::{Connection, Deadline, Dialer, Listener, Notice, Pending, Request},
@@ -79,7 +79,8 @@ impl<'a> Contact<'a> {
             id: id.await?.parse().unwrap_or_else(|_| address.to_string()),
             epoch: master.get("config-epoch").and_then(|epoch| epoch.parse().ok()).unwrap_or(0),
             primary: Address::new(host, port),
-            replicas: replicas.iter().filter_map(Replica::parse).collect(),
+            master: Server::parse(&master),
+            replicas: replicas.iter().filter_map(Server::parse).collect(),
             peers: peers.iter().filter_map(peer).collect(),
         })
     }

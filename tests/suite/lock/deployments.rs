@@ -104,6 +104,7 @@ async fn no_update_is_lost_while_slots_move_and_a_cluster_fails_over() {
 async fn no_update_is_lost_while_sentinel_fails_over() {
     work_if_worker().await;
     let mut sentinel = Sentinel::builder().replicas(2).down_after(ms(1000)).start().await.unwrap();
+    sentinel.hurry().await;
     let workers = Workers::start(with_settings(&sentinel.url(), "")).await;
     sentinel.servers_mut()[0].stop();
     eventually("a replica is promoted", async || sentinel.primary().await.unwrap() != 0).await;
@@ -117,11 +118,12 @@ async fn no_update_is_lost_while_sentinel_fails_over() {
 #[tokio::test]
 async fn a_guard_outlives_a_sentinel_failover() {
     let sentinel = Sentinel::builder().sentinels(1).start().await.unwrap();
+    sentinel.hurry().await;
     let (db, rival) = (connect(&sentinel.url()).await, connect(&sentinel.url()).await);
-    let guard = db.lock(NAME).ttl(secs(60)).acquire().await.unwrap();
+    let guard = db.with_timeout(secs(30)).lock(NAME).ttl(secs(60)).acquire().await.unwrap();
     let waiter = queue_up(rival.with_timeout(secs(30)).lock(NAME), &db, NAME).await;
-    sentinel.fail_over().await.unwrap();
-    until_replicas(&db.lock(NAME), 0).await;
+    let port = sentinel.servers()[sentinel.fail_over().await.unwrap()].addr().port();
+    eventually("it is found", async || db.node_of(NAME).await.unwrap().port() == port).await;
     guard.commit(db.incr("{app}:n")).await.unwrap();
     assert!(!waiter.is_finished());
     let fence = guard.fence();

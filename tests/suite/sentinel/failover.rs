@@ -85,9 +85,7 @@ async fn calls_go_on_while_no_sentinel_runs() {
 #[tokio::test]
 async fn a_lock_counts_on_a_replica_that_has_been_promoted_unbeknown_to_its_sentinel() {
     let rig = Rig::start(Sentinel::builder().sentinels(1)).await;
-    let sentinel = Probe::of(&rig.deployment.sentinels()[0]).await;
-    // Redis 6.2 lacks this, and takes up to ten seconds to notice.
-    let _ = sentinel.0.cmd::<()>("SENTINEL DEBUG info-period 100").await;
+    rig.deployment.hurry().await;
     let db = rig.connect("lock_restart_delay=0s").await;
     let lock = db.lock("lock");
     assert_eq!(lock.safeguards().await.unwrap().replicas, 1);
@@ -98,6 +96,21 @@ async fn a_lock_counts_on_a_replica_that_has_been_promoted_unbeknown_to_its_sent
     eventually("the client hears of it", async || db.nodes().await.unwrap().len() == 1).await;
     tokio::time::sleep(secs(1)).await;
     fails(lock.try_acquire().await, ErrorKind::NotReplicated);
+}
+
+#[tokio::test]
+async fn nothing_is_confirmed_while_sentinel_could_promote_the_deposed_primary_again() {
+    let rig = Rig::start(Sentinel::builder().sentinels(1)).await;
+    let db = rig.connect("lock_restart_delay=0s").await;
+    let port = rig.deployment.servers()[rig.deployment.fail_over().await.unwrap()].addr().port();
+    eventually("it is found", async || db.node_of("n").await.unwrap().port() == port).await;
+
+    let hasty = db.with_timeout(secs(2));
+    fails(hasty.stock("stock").add("delivery", 1).await, ErrorKind::NotReplicated);
+    fails(hasty.lock("lock").try_acquire().await, ErrorKind::NotReplicated);
+
+    assert_eq!(rig.deployment.fail_over().await.unwrap(), 0);
+    assert_eq!(rig.servers[0].ask::<Vec<String>>("KEYS stock*").await, [""; 0]);
 }
 
 #[test]

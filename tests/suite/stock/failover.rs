@@ -63,6 +63,7 @@ async fn a_replica_answers_nothing() {
 #[tokio::test]
 async fn no_order_is_lost_while_sentinel_deposes_a_primary_that_goes_on_taking_writes() {
     let deployment = Sentinel::builder().sentinels(1).start().await.unwrap();
+    deployment.hurry().await;
     let db = Client::connect(with_settings(&deployment.url(), "timeout=60s")).await.unwrap();
     let stock = stocked(&db, "s", 1_000_000).await;
     let (done, mut orders) = (std::cell::Cell::new(false), 0);
