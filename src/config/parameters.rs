@@ -95,9 +95,10 @@ pub(super) fn always_verified() -> Error {
 }
 
 /// Applies the settings. Those of sentinels come last, because their TLS starts from the servers'.
-pub(super) fn apply(config: Config, settings: Vec<(&str, String)>) -> Result<Config> {
+pub(super) fn apply(config: Config, settings: Vec<(&str, Option<String>)>) -> Result<Config> {
     // What looks like a name may be the rest of a password with an unescaped `&` or `?`.
-    let mut may_be_secret = settings.iter().any(|(_, value)| value.contains('@'));
+    let mut may_be_secret =
+        settings.iter().flat_map(|(_, value)| value).any(|value| value.contains('@'));
     for (name, _) in &settings {
         let setting = find(ALIASES, name).unwrap_or(name);
         if find(PARAMETERS, setting).is_none() && find(VERIFICATION, name).is_none() {
@@ -108,7 +109,7 @@ pub(super) fn apply(config: Config, settings: Vec<(&str, String)>) -> Result<Con
     let (last, mut ordered): (Vec<_>, Vec<_>) =
         settings.iter().partition(|(name, _)| name.to_ascii_lowercase().starts_with("sentinel"));
     ordered.extend(last);
-    ordered.iter().try_fold(config, |config, (name, value)| set(config, name, value))
+    ordered.iter().try_fold(config, |config, (name, value)| set(config, name, value.as_deref()))
 }
 
 fn unknown(name: Option<&str>) -> Error {
@@ -124,7 +125,9 @@ pub(super) fn names_service(name: &str) -> bool {
     find(ALIASES, name).unwrap_or(name) == "sentinel"
 }
 
-fn set(config: Config, name: &str, value: &str) -> Result<Config> {
+fn set(config: Config, name: &str, value: Option<&str>) -> Result<Config> {
+    // A switch is on if it stands alone, but `name=` is what a variable that is not set leaves behind.
+    let value = value.unwrap_or(if is_switch(name) { "true" } else { "" });
     if let Some(verifying) = find(VERIFICATION, name) {
         let verifies = verifying.iter().any(|word| word.eq_ignore_ascii_case(value));
         return if verifies { Ok(config) } else { Err(always_verified()) };
@@ -133,6 +136,12 @@ fn set(config: Config, name: &str, value: &str) -> Result<Config> {
         find(PARAMETERS, find(ALIASES, name).unwrap_or(name)).ok_or_else(|| unknown(None))?;
     setter(config, value)
         .map_err(|wanted| Error::config(format!("the URL parameter `{name}` must be {wanted}")))
+}
+
+fn is_switch(name: &str) -> bool {
+    let switches =
+        ["minimal_handshake", "allow_eviction", "tls", "sentinel_tls"].map(|it| (it, ()));
+    find(&switches, find(ALIASES, name).unwrap_or(name)).is_some()
 }
 
 /// `client_name` may also be spelled `clientName` or `client-name`.
@@ -180,7 +189,7 @@ fn size(value: &str) -> Result<usize, &'static str> {
 
 fn switch(value: &str) -> Result<bool, &'static str> {
     match value.to_ascii_lowercase().as_str() {
-        "" | "true" | "1" | "yes" | "on" => Ok(true),
+        "true" | "1" | "yes" | "on" => Ok(true),
         "false" | "0" | "no" | "off" => Ok(false),
         _ => Err("true or false"),
     }

@@ -34,6 +34,11 @@ impl FromStr for Config {
         // A standard URL has exactly one host, so the hosts are taken out and parsed one by one.
         let (authority, tail) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
         let (user_info, hosts) = authority.rsplit_once('@').unwrap_or(("", authority));
+        if hosts.ends_with(':') && tail.starts_with("//") {
+            return Err(Error::config(
+                "the URL has a second ://; list several servers as in redis://host-1:6379,host-2:6379",
+            ));
+        }
         let url = Url::parse(&format!("redis://{user_info}@host{tail}")).map_err(invalid)?;
         check_escapes(&url, form)?;
 
@@ -60,7 +65,7 @@ impl FromStr for Config {
             }
         }
         // Not `query_pairs`, which would turn the `+` of a password into a space.
-        let settings = pairs(&url).map(|(name, value)| Ok((name, decode(value)?)));
+        let settings = pairs(&url).map(|(name, value)| Ok((name, value.map(decode).transpose()?)));
         let config = parameters::apply(config, settings.collect::<Result<_>>()?)?;
         config.validate()?;
         Ok(config)
@@ -93,18 +98,20 @@ fn parse_hosts_and_path(hosts: &str, url: &Url, form: Form) -> Result<Config> {
     let mut path = url.path().trim_matches('/');
     if form == Form::Sentinels {
         // Other clients name the service in the fragment or a parameter, and the database in the path.
-        let is_named_elsewhere = pairs(url).any(|(name, _)| parameters::names_service(name));
         let service;
         (service, path) = match url.fragment() {
             Some(service) => (service, path),
-            None if is_named_elsewhere => ("", path),
+            None if has_service_parameter(url) => ("", path),
             None => path.split_once('/').unwrap_or((path, "")),
         };
         config = config.sentinel(decode(service)?);
     }
     if !path.is_empty() {
         config.database = path.parse().map_err(|_| {
-            Error::config("the URL's path must be a database number, as in redis://localhost/2")
+            Error::config(match hosts {
+                "" => "the host is missing; for a socket, write unix:///run/redis.sock",
+                _ => "the URL's path must be a database number, as in redis://localhost/2",
+            })
         })?;
     }
     let port = config.default_port();
@@ -129,7 +136,9 @@ pub(super) fn address(text: &str, default_port: u16) -> Result<Address> {
 fn check_escapes(url: &Url, form: Form) -> Result<()> {
     let is_stray = match url.fragment() {
         Some("insecure") => return Err(parameters::always_verified()),
-        Some(fragment) => form != Form::Sentinels || fragment.contains('@'),
+        Some(fragment) => {
+            form != Form::Sentinels || fragment.contains('@') || has_service_parameter(url)
+        }
         None => false,
     };
     if is_stray
@@ -141,9 +150,13 @@ fn check_escapes(url: &Url, form: Form) -> Result<()> {
     Ok(())
 }
 
-fn pairs(url: &Url) -> impl Iterator<Item = (&str, &str)> {
+fn has_service_parameter(url: &Url) -> bool {
+    pairs(url).any(|(name, _)| parameters::names_service(name))
+}
+
+fn pairs(url: &Url) -> impl Iterator<Item = (&str, Option<&str>)> {
     let pairs = url.query().unwrap_or_default().split('&').filter(|pair| !pair.is_empty());
-    pairs.map(|pair| pair.split_once('=').unwrap_or((pair, "")))
+    pairs.map(|pair| pair.split_once('=').map_or((pair, None), |(name, value)| (name, Some(value))))
 }
 
 fn not_a_url(text: &str) -> Error {

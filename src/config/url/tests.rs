@@ -186,6 +186,10 @@ fn what_other_tools_take_is_explained() {
         ("redis://h?password=a&hunter2=b", "%26"),
         ("redis://h?map_address=hunter2", "FROM=TO"),
         ("unix://run/redis.sock", "third slash"),
+        ("redis:///run/redis.sock", "unix://"),
+        ("redis://:hunter2@a:1,redis://b:2", "several servers"),
+        ("redis+sentinel://h?sentinel=shop&password=a#hunter2", "%23"),
+        ("redis://:hunter2@h?allow_eviction=", "true or false"),
     ] {
         let text = url.parse::<Config>().unwrap_err().to_string();
         assert!(text.contains(cause) && !text.contains("hunter2"), "{url}: {text}");
