@@ -38,7 +38,9 @@ pub(super) struct Inbound {
     scanner: Scanner,
     /// The buffer that last left with an answer. It is ours again once the caller has dropped that.
     lent: Option<Bytes>,
-    has_been_large: bool,
+    /// The capacity of that buffer, and the largest answer since the last `trim`.
+    lent_capacity: usize,
+    largest: usize,
     keep_until: Option<Instant>,
 }
 
@@ -125,7 +127,7 @@ impl Inbound {
     pub(super) fn take_answer(&mut self) -> Answer {
         let range = std::mem::replace(&mut self.start, self.framed)..self.framed;
         let bytes = self.buffer.get(range.clone()).unwrap_or_default();
-        self.has_been_large |= bytes.len() >= HAND_OVER;
+        self.largest = self.largest.max(bytes.len());
         let frames = if !self.set_aside.is_empty() {
             self.set_aside.extend_from_slice(bytes);
             Buffer::Heap(std::mem::take(&mut self.set_aside))
@@ -133,6 +135,7 @@ impl Inbound {
             let rest = self.buffer.get(self.framed..).unwrap_or_default().to_vec();
             (self.start, self.last, self.framed) = (0, 0, 0);
             let whole = std::mem::replace(&mut self.buffer, rest);
+            self.lent_capacity = whole.capacity();
             Buffer::Shared(self.lent.insert(whole.into()).slice(range))
         } else {
             Buffer::copy_of(bytes)
@@ -165,12 +168,13 @@ impl Inbound {
 
     /// Gives back the memory of a burst, and says when there will be more to give back.
     pub(super) fn trim(&mut self, is_idle: bool, now: Instant) -> Option<Instant> {
-        if std::mem::take(&mut self.has_been_large) || self.expected_size() >= HAND_OVER {
+        let used = std::mem::take(&mut self.largest).max(self.expected_size());
+        if used >= HAND_OVER.max(self.lent_capacity.max(self.buffer.capacity()) / 4) {
             self.keep_until = Some(now + KEEP_LARGE);
         }
         self.keep_until.take_if(|until| *until <= now);
         if self.keep_until.is_none() {
-            self.lent = None;
+            (self.lent, self.lent_capacity) = (None, 0);
             if is_idle {
                 self.read_size = SMALLEST;
             }

@@ -175,7 +175,11 @@ async fn large_transfers_leave_no_large_buffer_behind() {
         tokio::try_join!(db.get::<redlatch::Bytes>("big"), db.get::<redlatch::Bytes>("small"))
             .unwrap();
     drop(big);
-    db.ping().await.unwrap();
+    // Also on a connection that stays busy, with replies that are large but far smaller.
+    let began = std::time::Instant::now();
+    while HEAP.current_usage() > growth.0 + MIB && began.elapsed().as_secs() < 30 {
+        db.getrange::<redlatch::Bytes>("big", 0, 50_000).await.unwrap();
+    }
     growth.assert_within(4 * 32 * MIB, 2 * MIB);
     assert_eq!(small.unwrap(), "x");
 
