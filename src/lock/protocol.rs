@@ -148,20 +148,20 @@ pub(super) enum Answer {
 }
 
 impl Answer {
-    /// Reads a reply of [`STEP`] or [`SOLO`] that came over `link`.
+    /// Reads the numbers in a reply of [`STEP`] or [`SOLO`] that came over `link`.
     pub(super) fn parse(reply: &[i64], link: LinkId) -> Option<Self> {
         Some(match *reply {
             [0] => Self::Gone,
-            [1, stamp] => Self::Owner { stamp: stamp.try_into().ok()? },
             [2] => Self::Busy,
-            [3, ttl, foreign, ahead] => Self::Queued(Place {
+            [3] => Self::Released,
+            [4] => Self::Renewed,
+            [stamp] => Self::Owner { stamp: stamp.try_into().ok()? },
+            [ttl, foreign, ahead] => Self::Queued(Place {
                 link,
                 holder_expires_in: ttl.try_into().ok().map(Duration::from_millis),
                 foreign_holder: foreign == 1,
                 ahead: ahead.try_into().ok()?,
             }),
-            [4] => Self::Released,
-            [5] => Self::Renewed,
             _ => return None,
         })
     }

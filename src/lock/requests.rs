@@ -8,10 +8,12 @@ use super::{
 use crate::{
     command::Script,
     connection::Answer as Frames,
+    convert::FromReply,
     durable::{Link, Links, Listening, failure_of, history::Embargo, now},
     error::{Error, ErrorKind, Result},
     exec::{Command, Flags, Handle, Lane, Part, Plan, run, spec},
     node::Node,
+    resp::{Reply, Token},
     telemetry::Discreet,
     topology::{Slot, Table},
 };
@@ -136,6 +138,18 @@ pub(super) async fn release(entry: &Entry, Release { mut request, after, report 
     }
 }
 
+/// One number or a list of them. A list costs the server more, so the scripts avoid it.
+struct Numbers(Vec<i64>);
+
+impl FromReply for Numbers {
+    fn from_reply(reply: Reply<'_>) -> Result<Self> {
+        match reply.token() {
+            Token::Int(_) => reply.parse().map(|number| Self(vec![number])),
+            _ => reply.parse().map(Self),
+        }
+    }
+}
+
 /// One request, over as many attempts as redirects and refusals take.
 struct Step<'a> {
     entry: &'a Entry,
@@ -165,7 +179,7 @@ impl<'a> Step<'a> {
             false => STEP.call((&names.lock, &names.companion), names.arguments(self.request)),
         };
         call.finish()?;
-        let reply: Vec<i64> =
+        let Numbers(reply) =
             run(handle, &Plan::lone(&mut call), self, handle.deadline()).await?.parse()?;
         let link = self.link.lock().take().ok_or_else(unexpected)?;
         let answer = Answer::parse(&reply, link.id).ok_or_else(unexpected)?;

@@ -1,9 +1,10 @@
 -- Takes, queues for or releases a lock, and hands a free lock to the head of its queue.
 -- KEYS: the lock, its companion. ARGV: operation, token, lease in ms, life of a queue entry in ms.
+-- Gives an outcome, or the stamp of a grant, or for a waiter {PTTL, holder is foreign, waiters ahead}.
 -- There is no shebang, because a full server refuses a script that has one, even to release. It lets
 -- a script finish once that has written, so releases and heartbeats write first by deleting.
 local lock, companion, op, me = KEYS[1], KEYS[2], ARGV[1], ARGV[2]
-local GONE, OWNER, BUSY, QUEUED, RELEASED = 0, 1, 2, 3, 4
+local GONE, OWNER, BUSY, RELEASED = 0, 1, 2, 3
 -- Lua's own conversion of a number keeps only 14 digits.
 local call, format, WHOLE = redis.call, string.format, '%.0f'
 
@@ -26,7 +27,7 @@ if not holder then
   head = lowest[1]
   if not head or head == 'f' then head, stamp = nil, tonumber(lowest[2]) or 0 end
 end
-if outcome and not head then return {outcome} end
+if outcome and not head then return outcome end
 
 local time = call('TIME')
 local micros = time[1] * 1000000 + time[2]
@@ -95,7 +96,7 @@ if mints or not outcome then
   end
 end
 
-if outcome then return {outcome, outcome == OWNER and stamp or nil} end
+if outcome then return outcome == OWNER and stamp or outcome end
 local foreign = string.sub(holder, 1, 3) ~= 'lk1'
 local polls = foreign or string.sub(me, 4, 4) == 'n'
-return {QUEUED, call('PTTL', lock), foreign and 1 or 0, polls and call('ZRANK', companion, 'w' .. me) or 0}
+return {call('PTTL', lock), foreign and 1 or 0, polls and call('ZRANK', companion, 'w' .. me) or 0}

@@ -105,7 +105,7 @@ impl Scene {
 }
 
 pub(super) struct Scripts {
-    _lua: Lua,
+    lua: Lua,
     step: Function,
     solo: Function,
     scene: Rc<RefCell<Scene>>,
@@ -124,7 +124,7 @@ impl Scripts {
             .unwrap();
         let load =
             |source| lua.load(format!("local KEYS, ARGV = ... {source}")).into_function().unwrap();
-        Self { step: load(STEP), solo: load(SOLO), scene, _lua: lua }
+        Self { step: load(STEP), solo: load(SOLO), scene, lua }
     }
 
     pub(super) fn run(
@@ -136,7 +136,10 @@ impl Scripts {
     ) -> Vec<i64> {
         scene.data.expire(scene.micros);
         std::mem::swap(scene, &mut self.scene.borrow_mut());
-        let reply = if solo { &self.solo } else { &self.step }.call((keys, args)).unwrap();
+        let reply = match if solo { &self.solo } else { &self.step }.call((keys, args)).unwrap() {
+            Value::Table(list) => list.sequence_values().map(Result::unwrap).collect(),
+            number => vec![self.lua.unpack(number).unwrap()],
+        };
         std::mem::swap(scene, &mut self.scene.borrow_mut());
         reply
     }
