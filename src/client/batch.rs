@@ -13,6 +13,7 @@ impl Client {
     /// ```
     /// # async fn example(db: redlatch::Client) -> redlatch::Result<()> {
     /// let (hits, name) = db.pipeline((db.incr("hits"), db.get::<String>("name"))).await?;
+    /// let lengths = db.pipeline(["a", "b"].iter().map(|key| db.strlen(key))).await?;
     /// # Ok(()) }
     /// ```
     pub fn pipeline<B: Batch>(&self, batch: B) -> Cmd<'_, B::Output> {

@@ -49,6 +49,7 @@ impl Client {
     }
 
     /// The libraries, in no order.
+    #[inline]
     pub fn function_list(&self) -> FunctionList<'_, Vec<Library>> {
         FunctionList(self.call(spec!("FUNCTION LIST"), |c| c))
     }
@@ -65,6 +66,7 @@ impl Client {
 
     /// The function that is running, and how many are installed. Ask a [`dedicated`](Self::dedicated)
     /// view if this client may be the one that waits for that function.
+    #[inline]
     pub fn function_stats(&self) -> Cmd<'_, FunctionStats> {
         self.call(spec!("FUNCTION STATS"), |c| c)
     }

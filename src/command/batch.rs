@@ -9,13 +9,17 @@ use crate::{
     error::{Error, Result},
     exec::{Handle, Plan, PlanBuilder},
 };
+use std::iter;
 
 /// A command, or a tuple (up to 12), array, `Vec` or `Option` of batches. Results have the same shape.
+///
+/// An iterator that ends in `map`, `filter_map` or `flat_map` is one too, and gives a `Vec`. It is
+/// faster than collecting the commands first.
 ///
 /// It cannot be implemented outside this crate.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a batch of commands",
-    note = "pass commands without awaiting them, alone or in a tuple, array, `Vec` or `Option`; collect an iterator first"
+    note = "pass commands without awaiting them, alone or in a tuple, array, `Vec` or `Option`; collect an iterator that does not end in `map`"
 )]
 pub trait Batch {
     /// The results.
@@ -59,6 +63,24 @@ impl<B: Batch> Batch for Vec<B> {
         self.iter_mut().map(|batch| batch.append(to)).collect()
     }
 }
+
+macro_rules! iterators {
+    ($($adapter:ident<$($parameter:ident $(: $bound:ident)?),+>),+) => {$(
+        impl<B: Batch, $($parameter $(: $bound)?),+> Batch for iter::$adapter<$($parameter),+>
+        where
+            Self: Iterator<Item = B>,
+        {
+            type Output = Vec<B::Output>;
+            type Decoder = Vec<B::Decoder>;
+
+            fn append(&mut self, to: &mut Appender<'_>) -> Self::Decoder {
+                to.plan.reserve(self.size_hint().0);
+                self.map(|mut batch| batch.append(to)).collect()
+            }
+        }
+    )+};
+}
+iterators!(Map<I, F>, FilterMap<I, F>, FlatMap<I, U: IntoIterator, F>);
 
 impl<B: Batch, const N: usize> Batch for [B; N] {
     type Output = [B::Output; N];

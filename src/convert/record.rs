@@ -10,8 +10,8 @@ macro_rules! record {
             fn from_reply(reply: $crate::resp::Reply<'_>) -> $crate::error::Result<Self> {
                 let (mut record, mut items) = (Self::default(), reply.items()?);
                 while !items.is_empty() {
-                    match items.next_reply()?.str()? {
-                        $($name => record.$field = record!(@read items.next_reply()?, $($read)?)?,)+
+                    match items.next_rare()?.str()? {
+                        $($name => record.$field = record!(@read items.next_rare()?, $($read)?)?,)+
                         _ => items.skip(1),
                     }
                 }

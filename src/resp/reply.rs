@@ -272,6 +272,12 @@ impl Items<'_> {
         Reply::read(self.input, self.owner, self.position, self.depth)
     }
 
+    /// `next_reply` for where one more copy of its code would cost more than the call.
+    #[inline(never)]
+    pub(crate) fn next_rare(&mut self) -> Result<Reply<'_>> {
+        self.next_reply()
+    }
+
     /// Passes over elements, errors included.
     #[inline]
     pub fn skip(&mut self, count: usize) {

@@ -303,3 +303,19 @@ async fn a_server_that_is_out_of_memory_refuses_a_transaction_whole() {
     lab.run("CONFIG SET maxmemory 0").await;
     assert_eq!(db.transaction((db.incr("a"), db.incr("b"))).await.unwrap(), (1, 1));
 }
+
+#[tokio::test]
+async fn an_iterator_of_commands_is_a_batch() {
+    let (db, scope) = support::client().await;
+    let keys = scope.keys(["a", "b", "c"]);
+    let counts = db.pipeline(keys.iter().zip(1..).map(|(key, by)| db.incrby(key, by)));
+    assert_eq!(counts.await.unwrap(), [1, 2, 3]);
+    let twice = db.transaction(keys.iter().flat_map(|key| [db.incr(key), db.decr(key)]));
+    assert_eq!(twice.await.unwrap(), [2, 1, 3, 2, 4, 3]);
+    let mut unset = keys.iter().map(|key| db.get::<i64>(key));
+    unset.by_ref().for_each(drop);
+    assert_eq!(db.pipeline(unset).await.unwrap(), []);
+
+    let wrong_type = db.pipeline(keys.iter().filter_map(|key| key.get(..).map(|key| db.llen(key))));
+    assert_eq!(fails(wrong_type.await, ErrorKind::Server).index(), Some(0));
+}
