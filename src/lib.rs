@@ -1,3 +1,4 @@
+#![doc = include_str!("manual_links.md")]
 #![doc = include_str!("../README.md")]
 #![deny(clippy::expect_used, clippy::indexing_slicing, clippy::panic, clippy::unwrap_used)]
 
@@ -50,22 +51,5 @@ pub use resp::{Items, Reply, Value};
 pub use stock::{Confirm, Counts, Reserve, Stock};
 pub use watch::{Commit, Watch};
 
-/// Compiles the Rust snippets of the manual.
-#[cfg(doctest)]
-mod manual {
-    #[doc = include_str!("../docs/deployments.md")]
-    struct Deployments;
-    #[doc = include_str!("../docs/failures.md")]
-    struct Failures;
-    #[doc = include_str!("../docs/flash-sale.md")]
-    struct FlashSale;
-    #[cfg(feature = "serde")]
-    #[doc = include_str!("../docs/guide.md")]
-    struct Guide;
-    #[doc = include_str!("../docs/locks.md")]
-    struct Locks;
-    #[doc = include_str!("../docs/telemetry.md")]
-    struct Telemetry;
-    #[doc = include_str!("../docs/migrating.md")]
-    struct Migrating;
-}
+#[cfg(any(doc, doctest))]
+pub mod manual;
