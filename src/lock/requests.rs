@@ -179,8 +179,8 @@ impl<'a> Step<'a> {
             false => STEP.call((&names.lock, &names.companion), names.arguments(self.request)),
         };
         call.finish()?;
-        let Numbers(reply) =
-            run(handle, &Plan::lone(&mut call), self, handle.deadline()).await?.parse()?;
+        let frames = run(handle, &Plan::lone(&mut call), self, handle.deadline()).await?;
+        let Numbers(reply) = frames.parse().map_err(note_if_cut_short)?;
         let link = self.link.lock().take().ok_or_else(unexpected)?;
         let answer = Answer::parse(&reply, link.id).ok_or_else(unexpected)?;
         if answer.needs_replicas() {
@@ -298,6 +298,15 @@ impl Lane for Subscribe<'_> {
         *self.listening.lock() = listening;
         Ok(frames)
     }
+}
+
+/// While its slot migrates, a script cannot create the companion again once it has emptied it. What it
+/// did until then stands, as after a lost reply.
+fn note_if_cut_short(error: Error) -> Error {
+    if !error.message().contains("attempted to access a non local key") {
+        return error;
+    }
+    Error::connection("the lock's slot is migrating").because(error).with_may_have_run(true)
 }
 
 fn answer_for(error: &Error) -> Answer {

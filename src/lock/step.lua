@@ -13,7 +13,7 @@ if type(holder) == 'table' then holder = 'a key of another type' end
 
 local outcome
 if op == 'release' and holder == me then
-  call('DEL', lock)
+  -- It is deleted only if nobody takes over: a slot that is migrating takes no new key.
   holder, outcome = false, RELEASED
 elseif op == 'release' then
   call('ZREM', companion, 'w' .. me, 'd' .. me)
@@ -27,7 +27,10 @@ if not holder then
   head = lowest[1]
   if not head or head == 'f' then head, stamp = nil, tonumber(lowest[2]) or 0 end
 end
-if outcome and not head then return outcome end
+if outcome and not head then
+  if outcome == RELEASED then call('DEL', lock) end
+  return outcome
+end
 
 local time = call('TIME')
 local micros = time[1] * 1000000 + time[2]
@@ -57,7 +60,7 @@ while head and head ~= 'f' do
     -- Counted first: PUBLISH can answer 0 and still reach a subscriber on another node.
     if not mode or redis.pcall('PUBSUB', mode == 's' and 'SHARDNUMSUB' or 'NUMSUB', channel)[2] ~= 0 then
       -- The grant ends at the waiter's own deadline, which it knows without being told.
-      call('SET', lock, waiter, 'NX', 'PXAT', format(WHOLE, deadline))
+      call('SET', lock, waiter, 'PXAT', format(WHOLE, deadline))
       holder, publish = waiter, mode and (mode == 's' and 'SPUBLISH' or 'PUBLISH')
       break
     end
@@ -65,7 +68,9 @@ while head and head ~= 'f' do
   head = call('ZRANGE', companion, '0', '0')[1]
 end
 
-if not outcome then
+if outcome == RELEASED and not holder then
+  call('DEL', lock)
+elseif not outcome then
   if not holder then
     call('SET', lock, me, 'NX', 'PX', ARGV[3])
     outcome = OWNER

@@ -55,11 +55,10 @@ impl Scene {
                 return data.lock.as_ref().map_or(nil, |(token, _)| token.as_str().into_lua(lua));
             }
             ["PTTL", _] => return (data.lock.as_ref().unwrap().1 - millis).into_lua(lua),
-            ["SET", _, token, "NX", unit @ ("PX" | "PXAT"), time] => {
-                assert_eq!(data.lock, None);
-                data.lock =
-                    Some((token.into(), number(time) + if unit == "PX" { millis } else { 0 }));
+            ["SET", _, token, "NX", "PX", ttl] => {
+                assert_eq!(data.lock.replace((token.into(), millis + number(ttl))), None);
             }
+            ["SET", _, token, "PXAT", time] => data.lock = Some((token.into(), number(time))),
             ["PEXPIRE", "lock", ttl] => data.lock.as_mut().unwrap().1 = millis + number(ttl),
             ["DEL", _] => data.lock = None,
             ["PEXPIRE", _, ttl] => data.companion_expiry = Some(millis + number(ttl)),

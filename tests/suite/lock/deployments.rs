@@ -66,6 +66,20 @@ async fn a_half_migrated_lock_is_renewed_and_released() {
 }
 
 #[tokio::test]
+async fn a_lock_is_handed_over_while_its_slot_migrates() {
+    let rig = borrow().await;
+    let (db, rival) = (connect(&rig.cluster.url()).await, connect(&rig.cluster.url()).await);
+    let guard = db.lock(NAME).acquire().await.unwrap();
+    let waiter = queue_up(rival.with_timeout(secs(30)).lock(NAME), &db, NAME).await;
+    let target = (rig.owner(NAME).await + 1) % 3;
+    let migration = rig.cluster.begin_move(Cluster::slot_of(NAME), target).await.unwrap();
+    let released = guard.release().await;
+    migration.finish().await.unwrap();
+    released.unwrap();
+    drop(granted(waiter).await);
+}
+
+#[tokio::test]
 async fn a_waiter_subscribes_again_where_its_slot_has_gone() {
     let rig = borrow().await;
     let cluster = &rig.cluster;
