@@ -10,6 +10,7 @@ use super::{
     linger::Lingering,
     login,
     notice::Listener,
+    pace::Pace,
     queue::Queue,
     session::Session,
 };
@@ -36,6 +37,8 @@ const RECHECK: Duration = Duration::from_millis(100);
 const CHECK_SPACING_PER_REQUEST: Duration = Duration::from_nanos(500);
 /// After reading this much the driver lets those run who have something to read.
 const READ_QUANTUM: usize = 32 << 10;
+/// After moving this much it lets every other socket and task have a turn.
+const BULK_QUANTUM: usize = 512 << 10;
 /// After this much silence a shared connection reports its server, or gives a retired one up.
 const STALL: Duration = Duration::from_millis(500);
 /// The same for other connections, where a slice of a blocking pop may be running.
@@ -79,10 +82,7 @@ pub(super) struct Driver {
     timer: Option<Pin<Box<Sleep>>>,
     next_check: Option<Instant>,
     earliest_check: Instant,
-    /// Callers who have been answered, and will probably send again.
-    expected: usize,
-    /// How many had sent again when the driver last chose to wait for more.
-    gathered: usize,
+    pace: Pace,
     /// Why the driver ended, if it got to say.
     ending: Option<Error>,
 }
@@ -114,8 +114,7 @@ impl Driver {
             timer: None,
             next_check: None,
             earliest_check: Instant::now(),
-            expected: 0,
-            gathered: 0,
+            pace: Pace::default(),
             ending: None,
         }
     }
@@ -189,6 +188,10 @@ impl Driver {
     }
 
     fn end_session(&mut self, stream: Stream, cause: &Error) {
+        // Replies that a split was holding back.
+        if std::mem::take(&mut self.pace).allowance() == 0 {
+            drop(self.receive(Instant::now()));
+        }
         let Some(mut session) = self.session.take() else { return };
         if session.owes_pop() && cause.kind() != ErrorKind::Protocol {
             session.release_all(cause);
@@ -206,7 +209,7 @@ impl Driver {
         poll_fn(|cx| {
             loop {
                 let now = Instant::now();
-                self.expected = 0;
+                self.pace = Pace::default();
                 self.collect(cx, now);
                 // Without a socket there is none to be found dead.
                 let _ = self.keep_time(cx, now);
@@ -255,6 +258,10 @@ impl Driver {
             self.leave(now)?;
         }
         self.write(cx, stream, now)?;
+        if self.pace.end_turn() {
+            self.receive(now)?;
+            cx.waker().wake_by_ref();
+        }
         self.keep_time(cx, now)?;
         match &self.session {
             Some(session) if session.has_retired(now) => {
@@ -283,9 +290,11 @@ impl Driver {
     }
 
     fn read(&mut self, cx: &mut Context<'_>, stream: &mut Stream, now: Instant) -> Result<()> {
-        let Some(session) = &mut self.session else { return Ok(()) };
-        let (mut total, expected) = (0, self.expected);
-        while total < READ_QUANTUM || (self.expected == expected && self.listener.is_none()) {
+        let (mut total, mut answered) = (0, 0);
+        while total < READ_QUANTUM || (answered == 0 && self.listener.is_none()) {
+            let Some(session) = self.session.as_mut().filter(|_| self.pace.allowance() > 0) else {
+                return Ok(());
+            };
             let Poll::Ready(count) = pin!(stream.read_buf(session.inbound.room())).poll(cx) else {
                 return Ok(());
             };
@@ -293,32 +302,38 @@ impl Driver {
                 0 => return Err(Error::connection("the server closed the connection")),
                 count => total += count,
             }
-            self.expected += session.receive(&mut self.queue, &mut self.listener, now)?;
+            self.pace.hearing(|| (session.owed(), session.owed_replies()), now);
+            answered += self.receive(now)?;
+            if total >= BULK_QUANTUM {
+                let_others_run(cx);
+                return Ok(());
+            }
         }
         cx.waker().wake_by_ref();
         Ok(())
     }
 
+    /// Hands out what has been read, as far as the pace allows.
+    fn receive(&mut self, now: Instant) -> Result<usize> {
+        let Some(session) = &mut self.session else { return Ok(0) };
+        let most = self.pace.allowance();
+        let answered = session.receive(most, &mut self.queue, &mut self.listener, now)?;
+        self.pace.answered(answered);
+        Ok(answered)
+    }
+
     /// Takes in new requests and orders. Returns false if it has put that off until the tasks that
-    /// are ready have run: a woken driver runs next on tokio's multi-thread runtime, and would
-    /// otherwise pay a system call for almost every command.
+    /// are ready have run.
     fn collect(&mut self, cx: &mut Context<'_>, now: Instant) -> bool {
-        let order = match self.inbox.collect(
-            &mut self.collected,
-            self.gathered + 1..self.expected,
-            cx.waker(),
-        ) {
+        let order = match self.inbox.collect(&mut self.collected, self.pace.too_few(), cx.waker()) {
             Ok(order) => order,
             Err(waiting) => {
-                self.gathered = waiting;
-                return pin!(tokio::task::yield_now()).poll(cx).is_ready();
+                self.pace.put_off(waiting);
+                let_others_run(cx);
+                return false;
             }
         };
-        // Those who did not come while the driver waited for them are not expected any more.
-        self.expected = match std::mem::take(&mut self.gathered) {
-            0 => self.expected.saturating_sub(self.collected.len()),
-            _ => 0,
-        };
+        self.pace.collected(self.collected.len());
         self.order = self.order.max(order);
         if self.order == Order::Serve
             && !self.role.is_side()
@@ -338,18 +353,27 @@ impl Driver {
 
     fn write(&mut self, cx: &mut Context<'_>, stream: &mut Stream, now: Instant) -> Result<()> {
         let Some(session) = &mut self.session else { return Ok(()) };
+        let mut total = 0;
         loop {
+            let was_idle = session.owed() == 0;
             let bytes = session.outgoing(&mut self.queue, now);
             if bytes.is_empty() {
                 break;
             }
+            let bytes = bytes.get(..BULK_QUANTUM).unwrap_or(bytes);
             let written = match stream.as_mut().poll_write(cx, bytes) {
                 Poll::Ready(Ok(0)) => Err(std::io::ErrorKind::WriteZero.into()),
                 Poll::Ready(written) => written,
                 Poll::Pending => Ok(0),
             };
             session.wrote(written.as_ref().map_or(0, |count| *count), &mut self.queue, now);
-            if written.map_err(broken)? == 0 {
+            match written.map_err(broken)? {
+                0 => return Ok(()),
+                count => total += count,
+            }
+            self.pace.wrote(was_idle, now);
+            if total >= BULK_QUANTUM {
+                let_others_run(cx);
                 return Ok(());
             }
         }
@@ -417,6 +441,11 @@ impl Drop for Driver {
         self.session.iter_mut().for_each(|session| session.end(&reason));
         self.queue.fail_all(&reason);
     }
+}
+
+/// Wakes this task once the ready ones have run and the runtime has looked for new events.
+fn let_others_run(cx: &mut Context<'_>) {
+    let _ = pin!(tokio::task::yield_now()).poll(cx);
 }
 
 fn broken(cause: std::io::Error) -> Error {

@@ -63,9 +63,8 @@ impl Inbound {
     }
 
     fn grow(&mut self, more: usize) {
-        if self.expected_size() >= HAND_OVER
-            && let Some(Ok(mut returned)) =
-                self.lent.take_if(|lent| lent.is_unique()).map(Bytes::try_into_mut)
+        if let Some(Ok(mut returned)) =
+            self.lent.take_if(|lent| lent.is_unique()).map(Bytes::try_into_mut)
         {
             returned.clear();
             let mut returned = Vec::from(returned);

@@ -20,9 +20,10 @@ impl Lingering {
         let reading = async {
             while session.owes_pop()
                 && matches!(stream.read_buf(session.inbound.room()).await, Ok(1..))
-                && session.receive(&mut Queue::default(), &mut None, Instant::now()).is_ok()
-            {
-            }
+                && session
+                    .receive(usize::MAX, &mut Queue::default(), &mut None, Instant::now())
+                    .is_ok()
+            {}
         };
         tokio::select! {
             _ = tokio::time::timeout(LONGEST, reading) => {}

@@ -15,6 +15,7 @@ mod login;
 mod multi;
 mod notice;
 mod oversight;
+mod pace;
 mod queue;
 mod session;
 mod shutdown;

@@ -52,6 +52,8 @@ pub(super) struct Session {
     received: usize,
     /// The oldest request's answer is past the limit, and is dropped as it comes.
     discarding: bool,
+    /// That answer is bulk, and has not all come.
+    is_clogged: bool,
     multi: Multi,
     born: Instant,
     /// From then on no request starts on this socket.
@@ -81,6 +83,7 @@ impl Session {
             partial: None,
             received: 0,
             discarding: false,
+            is_clogged: false,
             multi: Multi::Unproven,
             born: now,
             retire_at: max_age.map(|age| after(now, age)),
@@ -109,8 +112,7 @@ impl Session {
 
     #[inline]
     fn stage(&mut self, queue: &mut Queue, now: Instant) {
-        let is_clogged = self.discarding || self.inbound.expected_size() >= BULK;
-        let mut on_main = OnMain::default();
+        let (is_clogged, mut on_main) = (self.is_clogged, OnMain::default());
         while self.sent_weight < self.config.request_budget {
             let Some(mut entry) = queue.pop(now) else { return };
             if let Some(detour) = &queue.detour
@@ -193,17 +195,20 @@ impl Session {
         }
     }
 
-    /// Hands out what has arrived, and returns how many requests that answered. After an error the
-    /// stream cannot be followed.
+    /// Hands out what has arrived to `most` requests at most, and returns to how many. After an error
+    /// the stream cannot be followed.
     pub(super) fn receive(
         &mut self,
+        most: usize,
         queue: &mut Queue,
         listener: &mut Option<Box<dyn Listener>>,
         now: Instant,
     ) -> Result<usize> {
         self.quiet_since = now;
         let mut answered = 0;
-        while let Some(frame) = self.inbound.next_frame()? {
+        while answered < most
+            && let Some(frame) = self.inbound.next_frame()?
+        {
             let oldest = self.sent.front().map(|sent| &sent.entry);
             let is_notice = match listener {
                 Some(listener) => {
@@ -239,7 +244,9 @@ impl Session {
                 answered += 1;
             }
         }
-        if self.discarding || self.inbound.expected_size() > self.config.max_reply_size {
+        let unfinished = if answered < most { self.inbound.expected_size() } else { 0 };
+        self.is_clogged = self.discarding || unfinished >= BULK;
+        if self.discarding || unfinished > self.config.max_reply_size {
             self.discard(listener.is_some())?;
         }
         Ok(answered)
@@ -340,6 +347,10 @@ impl Session {
 
     pub(super) fn owed(&self) -> usize {
         self.sent.len()
+    }
+
+    pub(super) fn owed_replies(&self) -> usize {
+        self.sent.iter().map(|sent| sent.entry.replies).sum()
     }
 
     pub(super) fn owes_pop(&self) -> bool {

@@ -65,18 +65,26 @@ impl Buffer {
         }
     }
 
-    /// Moves the bytes to a vector of their own, with room for `more`.
-    pub(super) fn spill(&mut self, more: usize) -> Vec<u8> {
-        let mut spilled = match self {
-            Self::Heap(bytes) => std::mem::take(bytes),
-            _ => {
-                let mut bytes = Vec::with_capacity(self.len() + more + INLINE);
-                bytes.extend_from_slice(self);
-                bytes
+    /// Edits the bytes as a vector of their own, which is about to grow by `more`.
+    #[inline]
+    pub(super) fn edit_on_heap<T>(
+        &mut self,
+        more: usize,
+        edit: impl FnOnce(&mut Vec<u8>) -> T,
+    ) -> T {
+        loop {
+            match self {
+                Self::Heap(bytes) => return edit(bytes),
+                _ => self.spill(more),
             }
-        };
-        spilled.reserve(more);
-        spilled
+        }
+    }
+
+    #[cold]
+    fn spill(&mut self, more: usize) {
+        let mut bytes = Vec::with_capacity(self.len() + more + 2 * INLINE);
+        bytes.extend_from_slice(self);
+        *self = Self::Heap(bytes);
     }
 
     #[inline]

@@ -148,6 +148,7 @@ impl Encoder {
         };
     }
 
+    #[inline]
     fn push_to_heap(&mut self, frame: &BorrowedFrame<'_>, size: usize) -> Result<()> {
         let start = self.wire.len();
         if size > MAX_ARGUMENT_BYTES {
@@ -159,17 +160,19 @@ impl Encoder {
         } else if self.count == MAX_ARGUMENTS {
             return Err(Error::usage("the command is past the limit of 1,048,576 arguments"));
         }
-        let mut wire = self.wire.spill(size + MAX_FRAMING);
-        wire.resize(start + size + MAX_FRAMING, 0);
-        let written = encode_borrowed(wire.get_mut(start..).unwrap_or_default(), frame, false);
-        wire.truncate(start + written.as_ref().map_or(0, |written| *written));
-        self.wire = Buffer::Heap(wire);
+        let written = self.wire.edit_on_heap(size + MAX_FRAMING, |wire| {
+            wire.resize(start + size + MAX_FRAMING, 0);
+            let written = encode_borrowed(wire.get_mut(start..).unwrap_or_default(), frame, false);
+            wire.truncate(start + written.as_ref().map_or(0, |written| *written));
+            written
+        });
         written
             .map(drop)
             .map_err(|cause| Error::usage("cannot encode an argument").with_source(cause))
     }
 
     /// Adds one to the decimal count in the header, in place.
+    #[inline]
     fn count_one_more(&mut self) {
         self.count += 1;
         let digits = 1..usize::from(self.header_len) - 2;
@@ -180,9 +183,7 @@ impl Encoder {
             }
             *digit = b'0';
         }
-        let mut wire = self.wire.spill(1);
-        wire.insert(1, b'1');
-        self.wire = Buffer::Heap(wire);
+        self.wire.edit_on_heap(1, |wire| wire.insert(1, b'1'));
         self.header_len += 1;
     }
 

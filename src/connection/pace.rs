@@ -1,0 +1,139 @@
+//! When to write. Waiting for more callers saves system calls, but with all of them in one write the
+//! client and the server take turns instead of working at once. No I/O.
+
+use std::{ops::Range, time::Duration};
+use tokio::time::Instant;
+
+/// A write is worth splitting from this many commands and this long a wait for their replies.
+const FEWEST_TO_SPLIT: usize = 32;
+const SHORTEST_TO_SPLIT: Duration = Duration::from_micros(90);
+/// A longer wait for each command is the network's, or dwarfs the client's share of the work.
+const LONGEST_TO_SPLIT: Duration = Duration::from_micros(12);
+
+#[derive(Default)]
+pub(super) struct Pace {
+    /// Callers who have been answered, and will probably send again.
+    expected: usize,
+    /// How many had sent again when the driver last chose to wait for more.
+    gathered: usize,
+    /// When the only write in flight was made, until its first reply.
+    lone_write: Option<Instant>,
+    /// One slow round may be chance.
+    was_slow: bool,
+    split: Split,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Split {
+    #[default]
+    None,
+    /// This many more callers are answered before the pause.
+    After(usize),
+    /// Those who have been answered are yet to run.
+    Waking,
+    /// The others wait until the first half's next requests have been written.
+    Gathering,
+}
+
+impl Pace {
+    /// The numbers of waiting requests at which the driver lets other tasks run first: a woken driver
+    /// runs next on tokio's multi-thread runtime, and would pay a system call for almost every command.
+    #[inline]
+    pub(super) fn too_few(&self) -> Range<usize> {
+        self.gathered + 1..self.expected
+    }
+
+    pub(super) fn put_off(&mut self, waiting: usize) {
+        self.gathered = waiting;
+    }
+
+    pub(super) fn collected(&mut self, requests: usize) {
+        // Those who did not come while the driver waited for them are not expected any more.
+        self.expected = match std::mem::take(&mut self.gathered) {
+            0 => self.expected.saturating_sub(requests),
+            _ => 0,
+        };
+    }
+
+    pub(super) fn wrote(&mut self, was_idle: bool, now: Instant) {
+        self.lone_write = was_idle.then_some(now);
+    }
+
+    /// Replies have come. `owed` gives how many requests and commands are in flight.
+    #[inline]
+    pub(super) fn hearing(&mut self, owed: impl FnOnce() -> (usize, usize), now: Instant) {
+        let Some(waited) = self.lone_write.take().map(|written| now - written) else { return };
+        let (requests, commands) = if waited >= SHORTEST_TO_SPLIT { owed() } else { (0, 0) };
+        let longest = LONGEST_TO_SPLIT.saturating_mul(commands.try_into().unwrap_or(u32::MAX));
+        let is_slow = requests > 1 && commands >= FEWEST_TO_SPLIT && waited <= longest;
+        if std::mem::replace(&mut self.was_slow, is_slow) && is_slow {
+            self.split = Split::After(requests / 2);
+        }
+    }
+
+    /// How many callers may be answered now.
+    #[inline]
+    pub(super) fn allowance(&self) -> usize {
+        match self.split {
+            Split::None => usize::MAX,
+            Split::After(callers) => callers,
+            Split::Waking | Split::Gathering => 0,
+        }
+    }
+
+    #[inline]
+    pub(super) fn answered(&mut self, callers: usize) {
+        self.expected += callers;
+        if let Split::After(allowed) = self.split {
+            self.split =
+                if callers < allowed { Split::After(allowed - callers) } else { Split::Waking };
+        }
+    }
+
+    /// The driver has written all that it had. Returns whether it must run again, for the callers
+    /// that a split holds back.
+    #[inline]
+    pub(super) fn end_turn(&mut self) -> bool {
+        self.split = match self.split {
+            Split::Waking => Split::Gathering,
+            Split::Gathering => Split::None,
+            _ => return false,
+        };
+        true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Whether the second of two such rounds is split.
+    fn splits(requests: usize, commands: usize, micros: u64) -> bool {
+        let (mut pace, start) = (Pace::default(), Instant::now());
+        for _ in 0..2 {
+            assert_eq!(pace.allowance(), usize::MAX);
+            pace.wrote(true, start);
+            pace.hearing(|| (requests, commands), start + Duration::from_micros(micros));
+        }
+        if pace.allowance() == usize::MAX {
+            return false;
+        }
+        pace.answered(requests / 2);
+        for _ in 0..2 {
+            assert_eq!(pace.allowance(), 0);
+            assert!(pace.end_turn());
+        }
+        assert_eq!((pace.allowance(), pace.end_turn()), (usize::MAX, false));
+        true
+    }
+
+    #[test]
+    fn only_a_write_that_keeps_the_server_busy_is_split() {
+        assert!(splits(50, 50, 150));
+        assert!(splits(4, 400, 300));
+        assert!(!splits(64, 64, 50), "the server is quick");
+        assert!(!splits(50, 50, 1100), "the server is far");
+        assert!(!splits(16, 16, 150), "a system call costs more than it gains");
+        assert!(!splits(1, 400, 300), "there is one caller");
+    }
+}
