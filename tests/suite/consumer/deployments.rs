@@ -67,7 +67,12 @@ async fn it_follows_a_cluster_through_a_planned_failover_and_a_killed_primary() 
     rig.cluster.settle().await.unwrap();
     let db = rig.connect("timeout=1m").await;
     let mut jobs = start(db.consumer(KEY, "g").claim_after(NEVER)).await;
-    work_through(&db, &mut jobs, 0, async { rig.cluster.fail_over(3).await.unwrap() }).await;
+    let planned = async {
+        rig.cluster.fail_over(3).await.unwrap();
+        // Redis 6.2 would leave the next XADD unanswered on the old primary.
+        until_primary(&db, rig.cluster.servers()[3].addr().port()).await;
+    };
+    work_through(&db, &mut jobs, 0, planned).await;
     rig.cluster.settle().await.unwrap();
     work_through(&db, &mut jobs, 4, async { rig.cluster.servers_mut()[3].stop() }).await;
 }

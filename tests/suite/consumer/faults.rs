@@ -69,6 +69,20 @@ async fn a_worker_can_start_on_a_full_server_and_drain_it() {
 }
 
 #[tokio::test]
+async fn a_user_who_may_only_consume_can_join_a_group_that_exists() {
+    let lab = Lab::start().await;
+    lab.run("ACL SETUSER worker on >word ~jobs +xreadgroup +xpending +xclaim +xrange +xack").await;
+    let db = lab.connect("username=worker&password=word").await;
+    let refusal = fails(db.consumer("jobs", "g").start().await, ErrorKind::Server);
+    assert_eq!(refusal.code(), Some("NOPERM"));
+    drop(start(lab.admin.consumer("jobs", "g")).await);
+    add(&lab.admin, "jobs", 0..1).await;
+    let job = next(&mut start(db.consumer("jobs", "g")).await).await;
+    assert!(job.extend().await.unwrap());
+    job.ack().await.unwrap();
+}
+
+#[tokio::test]
 async fn a_lost_reply_and_a_dropped_call_lose_no_entry() {
     let lab = Lab::start().await;
     let db = lab.connect("").await;
