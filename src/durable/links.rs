@@ -95,6 +95,9 @@ pub(crate) trait Observer: Sync {
 
     /// Hears of each failed attempt and error reply, and of the wait for replicas before it begins.
     fn delayed(&self, why: &Error);
+
+    /// Called in place of `sending` while the server is out of reach, and can end the write likewise.
+    fn unreachable(&self) -> Result<()>;
 }
 
 struct Replicated<'a, O> {
@@ -106,7 +109,8 @@ struct Replicated<'a, O> {
 impl<O: Observer> Lane for Replicated<'_, O> {
     async fn send(&self, node: &Arc<Node>, part: Part<'_>, deadline: Instant) -> Result<Answer> {
         let delayed = |why: &Error| self.observer.delayed(why);
-        let link = self.links.to(node, deadline).await.inspect_err(delayed)?;
+        let link = self.links.to(node, deadline).await.inspect_err(delayed);
+        let link = link.or_else(|error| self.observer.unreachable().and(Err(error)))?;
         link.refuse_eviction()?;
         self.observer.sending()?;
         let answer = link.send(part, deadline).await.inspect_err(delayed)?;

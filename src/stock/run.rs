@@ -97,13 +97,21 @@ struct Attempts<'a> {
     is_stale: AtomicBool,
 }
 
+impl Attempts<'_> {
+    fn go_on_if(&self, is_wanted: bool) -> Result<()> {
+        self.is_stale.store(!is_wanted, Ordering::Relaxed);
+        if is_wanted { Ok(()) } else { Err(Error::usage("a call has been withdrawn")) }
+    }
+}
+
 impl Observer for Attempts<'_> {
     fn sending(&self) -> Result<()> {
-        if Waiting::send_all(self.calls, Instant::now()) {
-            return Ok(());
-        }
-        self.is_stale.store(true, Ordering::Relaxed);
-        Err(Error::usage("a call has been withdrawn"))
+        self.go_on_if(Waiting::send_all(self.calls, Instant::now()))
+    }
+
+    fn unreachable(&self) -> Result<()> {
+        let now = Instant::now();
+        self.go_on_if(self.calls.iter().any(|call| call.is_wanted(now)))
     }
 
     fn delayed(&self, why: &Error) {

@@ -57,6 +57,17 @@ async fn a_call_given_up_during_an_outage_is_not_sent_with_the_others() {
 }
 
 #[tokio::test]
+async fn a_call_dropped_during_an_outage_leaves_no_task_that_goes_on_dialling() {
+    let mut server = Server::start().await.unwrap();
+    server.stop();
+    let stock = Client::lazy(server.url() + "?timeout=1h").unwrap().stock("s");
+    assert!(tokio::time::timeout(ms(50), stock.available()).await.is_err());
+    drop(stock);
+    let tasks = || tokio::runtime::Handle::current().metrics().num_alive_tasks();
+    eventually("every task ends", async || tasks() == 0).await;
+}
+
+#[tokio::test]
 async fn a_sale_outlives_a_crash_of_a_server_that_syncs_every_write() {
     let server = Server::builder().arg("appendonly", "yes").arg("appendfsync", "always");
     let mut lab = Lab::with(server).await;
