@@ -37,6 +37,8 @@ const RECHECK: Duration = Duration::from_millis(100);
 const CHECK_SPACING_PER_REQUEST: Duration = Duration::from_nanos(500);
 /// After reading this much the driver lets those run who have something to read.
 const READ_QUANTUM: usize = 32 << 10;
+/// The same for a subscriber, whose readers send nothing that the server would be waiting for.
+const NOTICE_QUANTUM: usize = 128 << 10;
 /// After moving this much it lets every other socket and task have a turn.
 const BULK_QUANTUM: usize = 512 << 10;
 /// After this much silence a shared connection reports its server, or gives a retired one up.
@@ -291,7 +293,8 @@ impl Driver {
 
     fn read(&mut self, cx: &mut Context<'_>, stream: &mut Stream, now: Instant) -> Result<()> {
         let (mut total, mut answered) = (0, 0);
-        while total < READ_QUANTUM || (answered == 0 && self.listener.is_none()) {
+        let quantum = if self.listener.is_some() { NOTICE_QUANTUM } else { READ_QUANTUM };
+        while total < quantum || (answered == 0 && self.listener.is_none()) {
             let Some(session) = self.session.as_mut().filter(|_| self.pace.allowance() > 0) else {
                 return Ok(());
             };
@@ -302,7 +305,7 @@ impl Driver {
                 0 => return Err(Error::connection("the server closed the connection")),
                 count => total += count,
             }
-            self.pace.hearing(|| (session.owed(), session.owed_replies()), now);
+            self.pace.hearing(|| (session.owed(), session.owed_work()), now);
             answered += self.receive(now)?;
             if total >= BULK_QUANTUM {
                 let_others_run(cx);

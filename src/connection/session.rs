@@ -349,8 +349,10 @@ impl Session {
         self.sent.len()
     }
 
-    pub(super) fn owed_replies(&self) -> usize {
-        self.sent.iter().map(|sent| sent.entry.replies).sum()
+    /// The server's work on what is in flight, in small commands. A long one counts as several.
+    pub(super) fn owed_work(&self) -> usize {
+        let work = |entry: &Entry| entry.replies.max(entry.call.request.wire.len() / 100);
+        self.sent.iter().map(|sent| work(&sent.entry)).sum()
     }
 
     pub(super) fn owes_pop(&self) -> bool {

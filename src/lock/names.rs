@@ -9,6 +9,9 @@ use crate::{convert::millis, durable};
 
 const COMPANION_MARK: &[u8] = b":~lk";
 
+/// What the scripts take as ARGV.
+pub(super) type Arguments = (&'static str, String, i64, i64);
+
 /// The names that one process uses for one lock.
 #[derive(Debug)]
 pub(super) struct Names {
@@ -30,17 +33,15 @@ impl Names {
 
     pub(super) fn token(&self, token: Token) -> String {
         let mode = match token.mode {
-            Mode::Sharded => 's',
-            Mode::Plain => 'p',
-            Mode::Polling => 'n',
+            Mode::Sharded => "s:",
+            Mode::Plain => "p:",
+            Mode::Polling => "n:",
         };
-        format!("lk1{mode}:{}:{}", self.id, token.serial)
+        ["lk1", mode, &self.id, ":", itoa::Buffer::new().format(token.serial)].concat()
     }
 
-    /// What the scripts take as ARGV.
-    pub(super) fn arguments(&self, Request { op, token, terms }: Request) -> [String; 4] {
-        let millis = |life| millis(life).to_string();
-        [op.word().to_owned(), self.token(token), millis(terms.ttl), millis(terms.queue_life())]
+    pub(super) fn arguments(&self, Request { op, token, terms }: Request) -> Arguments {
+        (op.word(), self.token(token), millis(terms.ttl), millis(terms.queue_life()))
     }
 }
 

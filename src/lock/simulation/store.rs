@@ -4,7 +4,10 @@ use std::{cell::RefCell, rc::Rc};
 
 use mlua::{Function, IntoLua, Lua, Value, Variadic};
 
-use crate::lock::protocol::{SOLO, STEP};
+use crate::lock::{
+    names::Arguments,
+    protocol::{SOLO, STEP},
+};
 
 /// The lock key and its companion. Expiry times are in ms.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -130,9 +133,10 @@ impl Scripts {
         &self,
         solo: bool,
         keys: [&str; 2],
-        args: [String; 4],
+        (op, token, ttl, life): Arguments,
         scene: &mut Scene,
     ) -> Vec<i64> {
+        let args = [op.into(), token, ttl.to_string(), life.to_string()];
         scene.data.expire(scene.micros);
         std::mem::swap(scene, &mut self.scene.borrow_mut());
         let reply = match if solo { &self.solo } else { &self.step }.call((keys, args)).unwrap() {
