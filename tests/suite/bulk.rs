@@ -68,7 +68,7 @@ async fn a_small_call_overtakes_a_huge_reply_that_nobody_foresaw() {
 async fn the_calls_of_each_task_keep_their_order_at_any_mix_of_sizes() {
     let (db, scope) = client().await;
     let tasks = (0..8).map(|seed| {
-        let key = scope.key(&format!("log{seed}"));
+        let key = scope.key(format!("log{seed}"));
         in_a_task(&db, async move |db| {
             let mut random = fastrand::Rng::with_seed(seed);
             for _ in 0..10 {
@@ -154,4 +154,20 @@ async fn close_finishes_bulk_that_was_sent_and_leaves_no_socket() {
     db.close().await;
     assert_eq!(bulk.await.unwrap(), 1 << 20);
     lab.until_open(0).await;
+}
+
+#[tokio::test]
+async fn a_silent_second_socket_that_owes_a_pop_holds_nobody_up_once_it_is_given_up() {
+    let lab = Lab::start().await;
+    lab.admin.rpush("queue", [megabytes(1), megabytes(1), megabytes(1)]).await.unwrap();
+    let db = lab.connect("timeout=300ms").await;
+    let patient = db.with_timeout(ms(30_000));
+    for _ in 0..2 {
+        assert_eq!(patient.lpop("queue").await.unwrap(), Some(megabytes(1)));
+    }
+    lab.relay.hold_replies_after("queue");
+    assert!(db.lpop::<Vec<u8>>("queue").await.is_err());
+    eventually("small calls go through", async || db.ping().await.is_ok()).await;
+    lab.relay.release();
+    eventually("it is put back", async || lab.admin.llen("queue").await.unwrap() == 1).await;
 }

@@ -1,9 +1,12 @@
-//! The task behind a connection. It moves bytes in both directions at once, and keeps one timer for
-//! all deadlines.
+//! The task behind a connection, from one socket to the next. It moves bytes in both directions at
+//! once.
+
+mod deadlines;
+mod transfer;
 
 use super::{
     call::Call,
-    clock::{Backoff, after},
+    clock::Backoff,
     detour::{Detour, Ledger},
     dial::{Dialer, Socket, Stream},
     inbox::{Inbox, Order},
@@ -21,26 +24,13 @@ use crate::{
 use futures::{FutureExt, future::BoxFuture};
 use std::{
     future::poll_fn,
-    pin::{Pin, pin},
+    pin::Pin,
     sync::Arc,
     task::{Context, Poll},
     time::Duration,
 };
-use tokio::{
-    io::AsyncReadExt,
-    time::{Instant, Sleep},
-};
+use tokio::time::{Instant, Sleep};
 
-/// How often a connection with work looks for callers that have gone, and for a dead socket.
-const RECHECK: Duration = Duration::from_millis(100);
-/// Spaces out the checks of a long queue, so that they take a small share of the time.
-const CHECK_SPACING_PER_REQUEST: Duration = Duration::from_nanos(500);
-/// After reading this much the driver lets those run who have something to read.
-const READ_QUANTUM: usize = 32 << 10;
-/// The same for a subscriber, whose readers send nothing that the server would be waiting for.
-const NOTICE_QUANTUM: usize = 128 << 10;
-/// After moving this much it lets every other socket and task have a turn.
-const BULK_QUANTUM: usize = 512 << 10;
 /// After this much silence a shared connection reports its server, or gives a retired one up.
 const STALL: Duration = Duration::from_millis(500);
 /// The same for other connections, where a slice of a blocking pop may be running.
@@ -290,143 +280,6 @@ impl Driver {
         let is_hopeful = |it: &Session| it.is_awaited() && it.silence(now).min(leaving_for) < grace;
         if self.session.as_ref().is_some_and(is_hopeful) { Ok(()) } else { Err(retirement) }
     }
-
-    fn read(&mut self, cx: &mut Context<'_>, stream: &mut Stream, now: Instant) -> Result<()> {
-        let (mut total, mut answered) = (0, 0);
-        let quantum = if self.listener.is_some() { NOTICE_QUANTUM } else { READ_QUANTUM };
-        while total < quantum || (answered == 0 && self.listener.is_none()) {
-            let Some(session) = self.session.as_mut().filter(|_| self.pace.allowance() > 0) else {
-                return Ok(());
-            };
-            let Poll::Ready(count) = pin!(stream.read_buf(session.inbound.room())).poll(cx) else {
-                return Ok(());
-            };
-            match count.map_err(broken)? {
-                0 => return Err(Error::connection("the server closed the connection")),
-                count => total += count,
-            }
-            self.pace.hearing(|| (session.owed(), session.owed_work()), now);
-            answered += self.receive(now)?;
-            if total >= BULK_QUANTUM {
-                let_others_run(cx);
-                return Ok(());
-            }
-        }
-        cx.waker().wake_by_ref();
-        Ok(())
-    }
-
-    /// Hands out what has been read, as far as the pace allows.
-    fn receive(&mut self, now: Instant) -> Result<usize> {
-        let Some(session) = &mut self.session else { return Ok(0) };
-        let most = self.pace.allowance();
-        let answered = session.receive(most, &mut self.queue, &mut self.listener, now)?;
-        self.pace.answered(answered);
-        Ok(answered)
-    }
-
-    /// Takes in new requests and orders. Returns false if it has put that off until the tasks that
-    /// are ready have run.
-    fn collect(&mut self, cx: &mut Context<'_>, now: Instant) -> bool {
-        let order = match self.inbox.collect(&mut self.collected, self.pace.too_few(), cx.waker()) {
-            Ok(order) => order,
-            Err(waiting) => {
-                self.pace.put_off(waiting);
-                let_others_run(cx);
-                return false;
-            }
-        };
-        self.pace.collected(self.collected.len());
-        self.order = self.order.max(order);
-        if self.order == Order::Serve
-            && !self.role.is_side()
-            && self.client_closing.poll_unpin(cx).is_ready()
-        {
-            self.order = Order::Finish;
-        }
-        let earliest = match self.role {
-            Role::Side(_) => self.queue.admit(&mut self.collected, Call::diverted_deadline, now),
-            _ => self.queue.admit(&mut self.collected, |call| call.request.deadline, now),
-        };
-        if let Some(deadline) = earliest {
-            self.check_by(deadline.min(now + RECHECK));
-        }
-        true
-    }
-
-    fn write(&mut self, cx: &mut Context<'_>, stream: &mut Stream, now: Instant) -> Result<()> {
-        let Some(session) = &mut self.session else { return Ok(()) };
-        let mut total = 0;
-        loop {
-            let was_idle = session.owed() == 0;
-            let bytes = session.outgoing(&mut self.queue, now);
-            if bytes.is_empty() {
-                break;
-            }
-            let bytes = bytes.get(..BULK_QUANTUM).unwrap_or(bytes);
-            let written = match stream.as_mut().poll_write(cx, bytes) {
-                Poll::Ready(Ok(0)) => Err(std::io::ErrorKind::WriteZero.into()),
-                Poll::Ready(written) => written,
-                Poll::Pending => Ok(0),
-            };
-            session.wrote(written.as_ref().map_or(0, |count| *count), &mut self.queue, now);
-            match written.map_err(broken)? {
-                0 => return Ok(()),
-                count => total += count,
-            }
-            self.pace.wrote(was_idle, now);
-            if total >= BULK_QUANTUM {
-                let_others_run(cx);
-                return Ok(());
-            }
-        }
-        match stream.as_mut().poll_flush(cx) {
-            Poll::Ready(flushed) => flushed.map_err(broken),
-            Poll::Pending => Ok(()),
-        }
-    }
-
-    fn check_by(&mut self, when: Instant) {
-        let when = when.max(self.earliest_check);
-        if self.next_check.is_none_or(|next| when < next) {
-            self.next_check = Some(when);
-            match &mut self.timer {
-                Some(timer) => timer.as_mut().reset(when),
-                none => *none = Some(Box::pin(tokio::time::sleep_until(when))),
-            }
-        }
-    }
-
-    /// Enforces the deadlines. Fails if the socket counts as dead.
-    fn keep_time(&mut self, cx: &mut Context<'_>, now: Instant) -> Result<()> {
-        while let (Some(due), Some(timer)) = (self.next_check, &mut self.timer) {
-            if timer.as_mut().poll(cx).is_pending() {
-                break;
-            }
-            let now = now.max(due);
-            let requests = self.queue.len() + self.session.as_ref().map_or(0, Session::owed);
-            let spacing = CHECK_SPACING_PER_REQUEST
-                .saturating_mul(u32::try_from(requests).unwrap_or(u32::MAX));
-            (self.next_check, self.earliest_check) = (None, after(now, spacing));
-            self.collected.shrink_to(requests * 4);
-            self.inbox.shrink_to(requests * 4);
-            if requests > 0 {
-                self.check_by(now + RECHECK);
-            }
-            if self.role.redials()
-                && self.session.as_ref().is_some_and(|it| it.silence(now) >= STALL)
-            {
-                self.dialer.oversight.report_stall();
-            }
-            self.queue.sweep(now).into_iter().for_each(|deadline| self.check_by(deadline));
-            if let Some(deadline) =
-                self.session.as_mut().map(|session| session.check(now)).transpose()?.flatten()
-            {
-                self.check_by(deadline);
-            }
-        }
-        Ok(())
-    }
 }
 
 impl Drop for Driver {
@@ -444,13 +297,4 @@ impl Drop for Driver {
         self.session.iter_mut().for_each(|session| session.end(&reason));
         self.queue.fail_all(&reason);
     }
-}
-
-/// Wakes this task once the ready ones have run and the runtime has looked for new events.
-fn let_others_run(cx: &mut Context<'_>) {
-    let _ = pin!(tokio::task::yield_now()).poll(cx);
-}
-
-fn broken(cause: std::io::Error) -> Error {
-    Error::connection("the socket failed").with_source(cause)
 }
