@@ -157,17 +157,19 @@ async fn close_finishes_bulk_that_was_sent_and_leaves_no_socket() {
 }
 
 #[tokio::test]
-async fn a_silent_second_socket_that_owes_a_pop_holds_nobody_up_once_it_is_given_up() {
+async fn nothing_waits_for_a_silent_second_socket_that_is_still_read_for_a_pop() {
     let lab = Lab::start().await;
     lab.admin.rpush("queue", [megabytes(1), megabytes(1), megabytes(1)]).await.unwrap();
-    let db = lab.connect("timeout=300ms").await;
+    let db = lab.connect("timeout=2s").await;
     let patient = db.with_timeout(ms(30_000));
     for _ in 0..2 {
         assert_eq!(patient.lpop("queue").await.unwrap(), Some(megabytes(1)));
     }
+    let socket = async || patient.cmd::<u64>("CLIENT ID").await.unwrap();
+    let first = socket().await;
     lab.relay.hold_replies_after("queue");
-    assert!(db.lpop::<Vec<u8>>("queue").await.is_err());
-    eventually("small calls go through", async || db.ping().await.is_ok()).await;
+    assert!(db.with_timeout(ms(500)).lpop::<Vec<u8>>("queue").await.is_err());
+    eventually("small calls are back on the first socket", async || socket().await == first).await;
     lab.relay.release();
     eventually("it is put back", async || lab.admin.llen("queue").await.unwrap() == 1).await;
 }
