@@ -88,7 +88,7 @@ impl Site {
         }
         if deployment == Deployment::Traced {
             // It fails if there is one already.
-            _ = tracing_subscriber::fmt().with_writer(std::io::stderr).try_init();
+            _ = tracing_subscriber::fmt().with_writer(std::io::sink).try_init();
         }
         let url = format!("{}://{addr}", if ca.is_some() { "rediss" } else { "redis" });
         let endpoint = Endpoint {
