@@ -60,6 +60,10 @@ impl Abandoned {
         self.state.lock().lost < Some(mark)
     }
 
+    pub(super) fn has_pops(&self, label: u64) -> bool {
+        self.state.lock().open.values().any(|open| *open == Some(label))
+    }
+
     /// Waits for the pops with this label that have been abandoned so far.
     pub(super) async fn wait_for_pops(&self, label: u64, limit: Instant) {
         let now = self.mark();

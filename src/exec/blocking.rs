@@ -15,7 +15,8 @@ use crate::{
     resp::Buffer,
 };
 use async_trait::async_trait;
-use std::{sync::Arc, time::Duration};
+use futures::future::poll_immediate;
+use std::{pin::pin, sync::Arc, time::Duration};
 use tokio::time::Instant;
 
 // A pop that is cancelled stays armed until its slice ends, because closing its socket could lose an
@@ -73,15 +74,20 @@ impl Visit<'_> {
         if let Some(lease) = self.lease.take() {
             return Ok(lease);
         }
-        let leased = within(
-            self.deadline,
-            "a connection of the blocking_pool",
-            self.node.blocking_pool.lease(),
-        );
+        let blocks = part.flags().contains(Flags::BLOCKS);
+        if blocks && self.lane.hold.is_stopping() {
+            return Err(Error::closed());
+        }
+        let mut leasing = pin!(self.node.blocking_pool.lease());
+        // An idle connection needs neither a timer nor a watch on `close`.
+        if let Some(lease) = poll_immediate(&mut leasing).await {
+            return lease;
+        }
+        let leased = within(self.deadline, "a connection of the blocking_pool", leasing);
         let mut hold = self.lane.hold.clone();
         tokio::select! {
             biased;
-            () = hold.stopping(), if part.flags().contains(Flags::BLOCKS) => Err(Error::closed()),
+            () = hold.stopping(), if blocks => Err(Error::closed()),
             lease = leased => lease,
         }
     }

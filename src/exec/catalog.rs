@@ -218,14 +218,17 @@ pub(super) struct Wait {
 
 /// `None` if the command has no timeout that the server would accept.
 pub(super) fn wait_of(wire: &[u8]) -> Option<Wait> {
-    let last = arguments(wire).count().checked_sub(1)?;
-    let (position, seconds_per_unit) = match &name_of(wire)[..] {
-        b"BLMPOP" | b"BZMPOP" => (1, 1.0),
-        b"WAIT" | b"WAITAOF" => (last, 0.001),
-        b"XREAD" | b"XREADGROUP" => (block_option(wire)? + 1, 0.001),
-        _ => (last, 1.0),
+    let mut words = arguments(wire).enumerate();
+    let (_, name) = words.next()?;
+    let is = |names: [&[u8]; 2]| names.iter().any(|known| name.eq_ignore_ascii_case(known));
+    let ((position, text), seconds_per_unit) = if is([b"BLMPOP", b"BZMPOP"]) {
+        (words.next()?, 1.0)
+    } else if is([b"XREAD", b"XREADGROUP"]) {
+        (words.nth(block_option(wire)?)?, 0.001)
+    } else {
+        (words.last()?, if is([b"WAIT", b"WAITAOF"]) { 0.001 } else { 1.0 })
     };
-    let number: f64 = std::str::from_utf8(arguments(wire).nth(position)?).ok()?.parse().ok()?;
+    let number: f64 = std::str::from_utf8(text).ok()?.parse().ok()?;
     let duration =
         Duration::try_from_secs_f64(number * seconds_per_unit).ok().filter(|_| number != 0.0);
     (number >= 0.0).then(|| Wait {

@@ -9,6 +9,7 @@ use crate::{
     convert::{millis, seconds},
     resp::{Buffer, Encoder, arguments},
 };
+use smallvec::SmallVec;
 use std::time::Duration;
 use tokio::time::Instant;
 
@@ -25,7 +26,7 @@ pub(super) struct Item {
 }
 
 impl Item {
-    pub(super) fn all_of(plan: &Plan) -> Vec<Self> {
+    pub(super) fn all_of(plan: &Plan) -> SmallVec<[Self; 8]> {
         let item = |(step, flags)| Self { step, flags, asking: false, needs_body: false };
         plan.steps.iter().map(|step| step.flags).enumerate().map(item).collect()
     }
@@ -80,7 +81,7 @@ impl<'a> Part<'a> {
                     script.write_eval(command, &mut wire)
                 }
                 (None, Some(wait)) if item.flags.contains(Flags::BLOCKS) => {
-                    wire.extend_from_slice(with_wait(command, wait).wire())
+                    write_with_wait(command, wait, &mut wire)
                 }
                 _ => wire.extend_from_slice(command),
             }
@@ -112,15 +113,17 @@ impl<'a> Part<'a> {
     }
 }
 
-fn with_wait(command: &[u8], longest: Duration) -> Encoder {
-    let own = catalog::wait_of(command).filter(|own| own.duration > longest);
+fn write_with_wait(command: &[u8], longest: Duration, wire: &mut Vec<u8>) {
+    let Some(own) = catalog::wait_of(command).filter(|own| own.duration > longest) else {
+        return wire.extend_from_slice(command);
+    };
     let mut shortened = Encoder::empty();
     for (index, argument) in arguments(command).enumerate() {
-        match own.as_ref().filter(|own| own.position == index) {
-            Some(own) if own.is_in_seconds => shortened.args(&seconds(Some(longest))),
-            Some(_) => shortened.args(&millis(longest).max(1)),
-            None => shortened.push(argument),
+        match index == own.position {
+            true if own.is_in_seconds => shortened.args(&seconds(Some(longest))),
+            true => shortened.args(&millis(longest).max(1)),
+            false => shortened.push(argument),
         }
     }
-    shortened
+    wire.extend_from_slice(shortened.wire());
 }

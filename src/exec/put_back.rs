@@ -20,6 +20,7 @@ use crate::{
 };
 use async_trait::async_trait;
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 use std::{
     hash::{DefaultHasher, Hash, Hasher},
     sync::Arc,
@@ -36,7 +37,7 @@ pub(crate) struct Pops<'a> {
     /// Tells pops from the same place apart from others.
     label: u64,
     /// The indexes of the pops in their batch.
-    indexes: Vec<usize>,
+    indexes: SmallVec<[usize; 1]>,
     delivered: bool,
 }
 
@@ -46,7 +47,7 @@ struct Debt {
     runtime: Runtime,
     hold: Hold,
     /// Each pop's command and answer, oldest first.
-    taken: Mutex<Vec<(Buffer, Buffer)>>,
+    taken: Mutex<SmallVec<[(Buffer, Buffer); 1]>>,
     ticket: Mutex<Option<Ticket>>,
 }
 
@@ -80,14 +81,18 @@ impl<'a> Pops<'a> {
     /// Tells them what the caller gets. An element that does not convert counts as delivered, or it
     /// would block its queue for ever; one that is lost to a neighbour's error does not.
     pub(crate) fn deliver(mut self, error: Option<&Error>) {
-        self.delivered = error.and_then(Error::index).is_none_or(|index| self.indexes == [index]);
+        self.delivered =
+            error.and_then(Error::index).is_none_or(|index| self.indexes[..] == [index]);
     }
 
     /// A worker that pops inside `select!` would otherwise compete with its own cancelled pop, and
     /// see elements out of order. The wait costs nothing: an element ends that pop at once.
     pub(super) async fn wait_for_abandoned(&self, deadline: Instant) {
-        let limit = deadline.min(Instant::now() + LONGEST_SLICE * 2);
-        self.handle.core.abandoned.wait_for_pops(self.label, limit).await;
+        let abandoned = &self.handle.core.abandoned;
+        if abandoned.has_pops(self.label) {
+            let limit = deadline.min(Instant::now() + LONGEST_SLICE * 2);
+            Box::pin(abandoned.wait_for_pops(self.label, limit)).await;
+        }
     }
 
     pub(super) async fn send_on(
@@ -172,6 +177,9 @@ impl Debt {
 
 impl Drop for Debt {
     fn drop(&mut self) {
+        if self.taken.get_mut().is_empty() {
+            return;
+        }
         let mut plan = PlanBuilder::default();
         for (command, answer) in self.taken.get_mut().drain(..).rev() {
             undo(&command, frames(&answer).last().unwrap_or_default(), &mut plan);

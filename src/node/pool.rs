@@ -67,7 +67,10 @@ impl managed::Manager for Manager {
     type Error = Error;
 
     async fn create(&self) -> Result<Pooled> {
-        Ok(Pooled { connection: Connection::open(&self.0, None).await?, returned: Instant::now() })
+        Ok(Pooled {
+            connection: Box::pin(Connection::open(&self.0, None)).await?,
+            returned: Instant::now(),
+        })
     }
 
     async fn recycle(&self, pooled: &mut Pooled, metrics: &Metrics) -> RecycleResult<Error> {
@@ -120,7 +123,8 @@ impl Pool {
             let lease = if shared.has_idle() {
                 shared.take(seat).await?
             } else {
-                shared.dial(seat).await?
+                // Boxed, or every caller's future would have room for a dial.
+                Box::pin(shared.dial(seat)).await?
             };
             if let Some(lease) = lease {
                 return Ok(lease);
