@@ -10,8 +10,7 @@ use crate::{
 use anyhow::{Context, Result, ensure};
 use cpu_time::{ProcessTime, ThreadTime};
 use std::{
-    convert::Infallible,
-    pin::pin,
+    cell::Cell,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -60,13 +59,14 @@ impl Trial<'_> {
     pub async fn run(&self, contender: &Contender) -> Result<Figures> {
         let meter = Meter::new(self.row.shape.total_tasks());
         let client = self.start_client(contender, meter.clone())?;
-        let both = pin!(async { tokio::try_join!(self.keep_time(&meter), client) });
-        let result = tokio::select! {
-            result = timeout(self.timed + PATIENCE, both) => result.context("it is stuck")?,
-            Err(error) = self.feed(&meter) => Err(error),
+        let is_over = Cell::new(false);
+        let work = async {
+            tokio::try_join!(self.keep_time(&meter), client).inspect(|_| is_over.set(true))
         };
+        let all = async { tokio::try_join!(work, self.feed(&meter, &is_over)) };
+        let result = timeout(self.timed + PATIENCE, all).await.context("it is stuck");
         meter.enter(Phase::Stopped);
-        let ((start, end, commands), latencies) = result?;
+        let (((start, end, commands), latencies), ()) = result??;
         self.check(&meter).await?;
 
         let counts: Vec<_> =
@@ -112,21 +112,24 @@ impl Trial<'_> {
     }
 
     /// Keeps the client supplied, without getting so far ahead that it would drop anything.
-    async fn feed(&self, meter: &Meter) -> Result<Infallible> {
+    /// It ends between batches, or the rest of one would reach the next run.
+    async fn feed(&self, meter: &Meter, is_over: &Cell<bool>) -> Result<()> {
         let batch = &self.fixture.feed;
         if batch.is_empty() {
-            return std::future::pending().await;
+            return Ok(());
         }
         connected(meter).await;
-        let allowed = (8 * batch.len()).min(MAX_BACKLOG) as u64;
+        let (step, allowed) = (batch.len() as u64, (8 * batch.len()).min(MAX_BACKLOG) as u64);
         let mut sent = 0;
-        loop {
-            sent += batch.len() as u64;
-            while sent > meter.counts().sum::<u64>() + allowed {
+        while !is_over.get() {
+            if sent + step > meter.counts().sum::<u64>() + allowed {
                 sleep(TICK).await;
+            } else {
+                self.site.send(batch).await?;
+                sent += step;
             }
-            self.site.send(batch).await?;
         }
+        Ok(())
     }
 
     /// Compares the keys that the run wrote with what it counted, then resets them for the next.
