@@ -125,7 +125,7 @@ fn provide(task: usize, Data { calls, values, .. }: Data, fixture: &mut Fixture)
             setup.extend(items.map(|(i, member)| add("ZADD", vec![score(i).to_string(), member])));
         }
         Verb::Lrange => setup.push(add("RPUSH", values.clone())),
-        Verb::Xrange => setup.extend(items.map(|(_, item)| entry(&own, item))),
+        Verb::Xrange => setup.extend(values.iter().map(|item| entry(&own, item.clone()))),
         _ => {}
     }
 }
