@@ -29,6 +29,8 @@ pub(super) struct Attempt {
     /// The last confirmed place in the queue. A grant over the same link lasts as long as it would
     /// have. Another link may lead to a promoted replica that missed a heartbeat.
     queued: Option<(LinkId, Time)>,
+    /// Another process has been ahead of it.
+    pub(super) has_waited: bool,
     push: Option<Push>,
     ahead: u32,
     fast_poll: Duration,
@@ -148,6 +150,7 @@ impl<W> Machine<W> {
             due: now,
             in_flight: None,
             queued: None,
+            has_waited: false,
             push: None,
             ahead: u32::MAX,
             fast_poll: FIRST_FAST_POLL,
@@ -188,6 +191,7 @@ impl<W> Machine<W> {
             }
             Answer::Queued(place) => {
                 attempt.queued = Some((place.link, valid_until(sent, terms.queue_life())));
+                attempt.has_waited = true;
                 attempt.due = sent + attempt.pause_before_poll(place, &mut self.jitter);
                 self.unanswered_since = None;
                 self.contended = true;

@@ -11,6 +11,9 @@ use crate::{
 /// After this long a process stops passing the lock between its own tasks, and queues again.
 const LONGEST_TURN: Duration = Duration::from_millis(10);
 
+/// Where processes compete, a turn of this many guards serves no waiter that came after it began.
+const SHORT_TURN: u64 = 16;
+
 /// One turn: a grant of the server, and the guards that share it one after the other.
 #[derive(Debug)]
 pub(super) struct Hold {
@@ -19,6 +22,8 @@ pub(super) struct Hold {
     stamp: u64,
     began: Time,
     passes: u64,
+    /// The last waiter that came before the turn, if the process had to queue for it.
+    last_in_line: Option<Ticket>,
     holder: Ticket,
     /// Only an accepted guard is renewed, so that a parked future cannot hold the lock for ever.
     accepted: bool,
@@ -38,8 +43,9 @@ impl Hold {
         self.renew_at = now;
     }
 
-    fn may_pass(&self, now: Time) -> bool {
+    fn may_pass(&self, to: Ticket, now: Time) -> bool {
         self.terms.renew
+            && (self.passes + 1 < SHORT_TURN || self.last_in_line.is_none_or(|last| to <= last))
             && self.passes + 1 < self.terms.turn.min(FENCES_PER_STAMP)
             && now < self.began + LONGEST_TURN
             && self.terms.worth_entering(self.valid_until, now)
@@ -109,12 +115,14 @@ impl<W> Machine<W> {
     ) {
         // Without a waiter on these terms, the attempt is withdrawn next.
         let Some(holder) = self.offer(terms) else { return };
+        let has_waited = matches!(&self.phase, Phase::Asking(attempt) if attempt.has_waited);
         self.phase = Phase::Held(Hold {
             token,
             terms,
             stamp,
             began: now,
             passes: 0,
+            last_in_line: has_waited.then_some(Ticket(self.last_serial)),
             holder,
             accepted: false,
             valid_until: until,
@@ -135,7 +143,8 @@ impl<W> Machine<W> {
         self.expire(now);
         let (token, terms, may_pass) = match &self.phase {
             Phase::Held(hold) if hold.holder == guard => {
-                (hold.token, hold.terms, settled && hold.may_pass(now))
+                let next = self.waiters.keys().next().filter(|_| settled);
+                (hold.token, hold.terms, next.is_some_and(|&next| hold.may_pass(next, now)))
             }
             _ => return self.lost.remove(&guard),
         };

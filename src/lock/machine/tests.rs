@@ -161,3 +161,29 @@ fn a_waiter_whose_subscription_the_server_cannot_see_turns_to_polling() {
     }
     assert_eq!(join.token.mode, Mode::Polling);
 }
+
+/// How many guards a turn has if `early` waiters come before it and ever more after it.
+fn length_of_turn(early: usize, is_contended: bool) -> u64 {
+    let (mut machine, mut holder, join) = joining();
+    let mut line: VecDeque<_> =
+        (1..early).map(|_| machine.enqueue(TERMS, true, "early", ms(0))).collect();
+    if is_contended {
+        machine.answered(join, QUEUED, ms(0));
+        machine.pushed(grant(join, Some(LINK)), ms(0));
+    } else {
+        machine.answered(join, Answer::Owner { stamp: 5 }, ms(0));
+    }
+    let ends = |_: &u64| {
+        machine.accept(holder, ms(0)).unwrap();
+        line.push_back(machine.enqueue(TERMS, true, "late", ms(0)));
+        let guard = std::mem::replace(&mut holder, line.pop_front().unwrap());
+        machine.dropped(guard, true, ms(0)).is_some()
+    };
+    (1..100).find(ends).unwrap()
+}
+
+#[test]
+fn latecomers_do_not_prolong_a_turn_that_other_processes_wait_for() {
+    assert_eq!([2, 30, 70].map(|early| length_of_turn(early, true)), [16, 30, 64]);
+    assert_eq!(length_of_turn(2, false), 64);
+}
