@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 /// A write is worth splitting from this many commands and this long a wait for their replies.
 const FEWEST_TO_SPLIT: usize = 32;
-const SHORTEST_TO_SPLIT: Duration = Duration::from_micros(90);
+const SHORTEST_TO_SPLIT: Duration = Duration::from_micros(120);
 /// A longer wait for each command is the network's, or dwarfs the client's share of the work.
 const LONGEST_TO_SPLIT: Duration = Duration::from_micros(12);
 

@@ -64,6 +64,17 @@ pub(super) fn line_end(input: &[u8]) -> Result<&[u8], Stop> {
 
 #[inline(always)]
 fn read_length(input: &[u8]) -> Result<(usize, &[u8]), Stop> {
+    match input {
+        [ones @ b'0'..=b'9', b'\r', b'\n', rest @ ..] => return Ok(((ones - b'0').into(), rest)),
+        [tens @ b'0'..=b'9', ones @ b'0'..=b'9', b'\r', b'\n', rest @ ..] => {
+            return Ok((((tens - b'0') * 10 + (ones - b'0')).into(), rest));
+        }
+        _ => {}
+    }
+    read_long_length(input)
+}
+
+fn read_long_length(input: &[u8]) -> Result<(usize, &[u8]), Stop> {
     let (mut length, mut rest) = (0, input);
     while let [digit @ b'0'..=b'9', tail @ ..] = rest {
         length = length * 10 + usize::from(digit - b'0');
