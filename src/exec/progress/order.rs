@@ -13,20 +13,30 @@ impl Progress<'_> {
     pub(in crate::exec) fn keep_order(&mut self) -> Result<bool> {
         let Some(first_open) = self.units.iter().position(Unit::is_open) else { return Ok(false) };
         let (mut written, mut read) = (Touched::default(), Touched::default());
-        for unit in self.units.iter_mut().skip(first_open).rev().filter(|unit| !unit.is_wait) {
-            let flags = self.plan.flags_of(unit.steps.clone());
-            let keys = self.plan.keys_of(unit.steps.clone());
-            let writes = flags.contains(Flags::WRITES);
-            if unit.state == State::Ran {
-                if writes { &mut written } else { &mut read }.add(keys, flags);
-            } else if unit.is_open() {
-                let keys: Vec<_> = keys.collect();
+        let plan = self.plan;
+        // The copies of one command for each shard are in no order among themselves.
+        let copy_of = |unit: &Unit| {
+            let step = plan.steps.get(unit.steps.start);
+            step.filter(|step| step.flags.contains(Flags::EVERYWHERE)).map(|step| step.index)
+        };
+        let are_copies = |a: &Unit, b: &Unit| copy_of(a).is_some() && copy_of(a) == copy_of(b);
+        let units = self.units.get_mut(first_open..).unwrap_or_default();
+        for copies in units.chunk_by_mut(are_copies).rev() {
+            for unit in copies.iter_mut().filter(|unit| unit.is_open() && !unit.is_wait) {
+                let flags = plan.flags_of(unit.steps.clone());
+                let keys: Vec<_> = plan.keys_of(unit.steps.clone()).collect();
+                let writes = flags.contains(Flags::WRITES);
                 if written.overlaps(&keys, flags) || (writes && read.overlaps(&keys, flags)) {
                     if unit.state == State::Unanswered {
                         return Err(self.last_setback.clone().unwrap_or_else(Error::closed));
                     }
                     unit.state = State::GivenUp;
                 }
+            }
+            for unit in copies.iter().filter(|unit| unit.state == State::Ran && !unit.is_wait) {
+                let flags = plan.flags_of(unit.steps.clone());
+                let touched = if flags.contains(Flags::WRITES) { &mut written } else { &mut read };
+                touched.add(plan.keys_of(unit.steps.clone()), flags);
             }
         }
         Ok(self.units.iter().any(Unit::is_open))

@@ -125,3 +125,15 @@ async fn a_cluster_that_is_down_is_waited_for_and_named() {
     };
     assert_eq!(tokio::join!(db.incr("n"), repair).0.unwrap(), 1);
 }
+
+#[tokio::test]
+async fn a_command_for_every_primary_follows_a_failover_that_is_news_to_the_client() {
+    let rig = own(Cluster::builder().replicas(1)).await;
+    let (db, key) = (rig.connect("timeout=1m").await, rig.key_on(0).await);
+    db.set(&key, 1).await.unwrap();
+    rig.cluster.fail_over(3).await.unwrap();
+    let is_demoted = async || rig.nodes[0].ask::<String>("INFO").await.contains("role:slave");
+    eventually("the old primary is a replica", is_demoted).await;
+    db.flushall().await.unwrap();
+    assert!(!db.exists(&key).await.unwrap());
+}
