@@ -82,8 +82,7 @@ impl<Blob: Clone + FromReply + Deref<Target = [u8]>> Commands for Redlatch<Blob>
     }
 
     async fn get_each(&mut self, keys: &[String]) -> Result<Vec<Option<Blob>>> {
-        let gets: Vec<_> = keys.iter().map(|key| self.0.get(key)).collect();
-        Ok(self.0.pipeline(gets).await?)
+        Ok(self.0.pipeline(keys.iter().map(|key| self.0.get(key))).await?)
     }
 
     async fn lrange(&mut self, key: &str) -> Result<Vec<String>> {
