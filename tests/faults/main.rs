@@ -64,9 +64,9 @@ fn every_promise_holds_under_faults() {
 
 /// Goes through the topology's outages once, or for `length`.
 async fn run(topology: Topology, seed: u64, length: Option<Duration>) {
-    let name = format!("{topology:?}, seed {seed}");
     let mut dice = Rng::with_seed(seed);
     let mut deployment = Deployment::start(topology, &mut dice).await;
+    let name = format!("{topology:?} of {}, seed {seed}", deployment.servers().len());
     let network = Network::before(&deployment).await;
     let idle_tasks = footprint::tasks();
     let clients = Clients::connect(&deployment, &network).await;

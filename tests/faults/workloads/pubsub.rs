@@ -112,7 +112,10 @@ impl Channel {
             }
             match step.perhaps_drop(subscription.next()).await {
                 None => {}
-                Some(None) => return Some(step.report("the subscription has ended".into())),
+                Some(None) => {
+                    step.report("the subscription has ended".into());
+                    break;
+                }
                 Some(Some(Event::Gap(_))) => heard.push(Heard::Gap(Instant::now())),
                 Some(Some(Event::Message(message))) => {
                     let text = String::from_utf8_lossy(message.payload());

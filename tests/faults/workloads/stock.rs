@@ -50,7 +50,10 @@ pub async fn run(round: &Round<'_>) {
         note(call, ABSENT, HELD);
         match answer? {
             Reserve::Held { .. } => {}
-            other => return Some(surprise(format!("reserve answered {other:?}"))),
+            other => {
+                surprise(format!("reserve answered {other:?}"));
+                return Some(());
+            }
         }
         let (state, (call, is_right)) = match step.roll(..3) {
             0 => return Some(()),
