@@ -186,7 +186,8 @@ impl Call {
             Ok(Answer { frames, has_errors: false }) => self.answer(|place| *place = frames),
             outcome => self.finish(|state| {
                 let trouble = state.trouble.get_or_insert_default();
-                (trouble.outcome, trouble.deadline) = (Some(outcome), deadline);
+                (trouble.outcome, trouble.deadline) =
+                    (Some(outcome), deadline.or(trouble.deadline));
             }),
         }
     }

@@ -41,18 +41,14 @@ use std::{sync::Arc, task::Waker, time::Duration};
 pub(crate) struct Connection {
     inbox: Arc<Inbox>,
     /// Set if the connection outlives its sockets.
-    redial: Option<(Arc<Dialer>, Role)>,
+    redial: Option<Arc<Dialer>>,
 }
 
 impl Connection {
     /// Connects when it is first used, and again whenever its socket breaks. Unwritten requests wait
     /// for the next socket. Bulk takes a [`detour`], and so keeps its order only within each task.
     pub(crate) fn persistent(dialer: Arc<Dialer>) -> Self {
-        Self::redialling(dialer, Role::Main)
-    }
-
-    fn redialling(dialer: Arc<Dialer>, role: Role) -> Self {
-        Self { inbox: Arc::default(), redial: Some((dialer, role)) }
+        Self { inbox: Arc::default(), redial: Some(dialer) }
     }
 
     /// Ends with its socket, so that state on the server (WATCH, subscriptions) cannot vanish unseen.
@@ -70,9 +66,18 @@ impl Connection {
         dialer: &Arc<Dialer>,
         listener: Option<Box<dyn Listener>>,
     ) -> Self {
+        Self::in_role(socket, dialer, Role::Exclusive, listener)
+    }
+
+    fn in_role(
+        socket: Socket,
+        dialer: &Arc<Dialer>,
+        role: Role,
+        listener: Option<Box<dyn Listener>>,
+    ) -> Self {
         let connection = Self { inbox: Arc::default(), redial: None };
         connection.inbox.claim_driver();
-        Driver::new(&connection.inbox, dialer, Role::Exclusive, listener).spawn(Some(socket));
+        Driver::new(&connection.inbox, dialer, role, listener).spawn(Some(socket));
         connection
     }
 
@@ -115,8 +120,8 @@ impl Connection {
 
     #[cold]
     fn start_driver(&self, socket: Option<Socket>) {
-        if let Some((dialer, role)) = &self.redial {
-            Driver::new(&self.inbox, dialer, role.clone(), None).spawn(socket);
+        if let Some(dialer) = &self.redial {
+            Driver::new(&self.inbox, dialer, Role::Main, None).spawn(socket);
         }
     }
 

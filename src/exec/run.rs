@@ -10,7 +10,7 @@ use super::{
     progress::{Progress, Verdict},
     put_back::Pops,
     refusal::Refusal,
-    route::Route,
+    route::{Aim, Route},
     spread::Spread,
     traced,
 };
@@ -182,7 +182,11 @@ impl Call<'_> {
         loop {
             let shares = {
                 let table = topology.table();
-                let aim = route.aim(&table, plan.flags).map_err(|error| progress.fail(error))?;
+                let aim = match route.aim(&table, plan.flags) {
+                    // The server of an attempt that has been made may have gone since.
+                    Err(_) if first.is_some() => Aim::Primaries,
+                    aim => aim.map_err(|error| progress.fail(error))?,
+                };
                 progress.shares(&table, aim, first.is_some())
             };
             if let [only] = &shares[..] {

@@ -1,6 +1,6 @@
 //! Bulk does not hold up the small calls of other tasks, and overtakes nothing that it must follow.
 
-use crate::support::{Lab, client, eventually, fails, ms, poll_once, soon};
+use crate::support::{Lab, client, eventually, fails, ms, open_second_socket, poll_once, soon};
 use futures::future::{join_all, try_join_all};
 use redlatch::{Client, ErrorKind, testing::Direction};
 use tokio::task::JoinHandle;
@@ -32,6 +32,7 @@ async fn is_overtaken(lab: &Lab, db: &Client, bulk: impl FnOnce() -> JoinHandle<
 async fn a_small_call_overtakes_a_huge_value_a_huge_pipeline_and_a_reply_known_to_be_huge() {
     let lab = Lab::start().await;
     let db = lab.connect("").await;
+    open_second_socket(&db).await;
     let get = async |db: Client| assert_eq!(db.get("bulky").await.unwrap(), Some(megabytes(1)));
 
     let set = async |db: Client| db.set("bulky", megabytes(1)).await.unwrap();
@@ -53,6 +54,7 @@ async fn a_small_call_overtakes_a_huge_reply_that_nobody_foresaw() {
     let lab = Lab::start().await;
     lab.admin.set("bulky", megabytes(8)).await.unwrap();
     let db = lab.connect("timeout=60s").await;
+    open_second_socket(&db).await;
     lab.relay.throttle(1 << 20);
     let bulk = in_a_task(&db, async |db| db.get::<Vec<u8>>("bulky").await.unwrap());
     eventually("the reply is on its way", async || lab.relay.bytes(Direction::Replies) > 200_000)
@@ -93,7 +95,7 @@ async fn a_huge_write_that_was_cancelled_or_timed_out_is_not_overtaken() {
     for times_out in [false, true] {
         let lab = Lab::start().await;
         let db = lab.connect("timeout=60s").await;
-        db.set("warm", megabytes(1)).await.unwrap();
+        open_second_socket(&db).await;
         let sent = lab.relay.bytes(Direction::Requests);
         lab.relay.throttle(1 << 20);
         let hasty = db.with_timeout(if times_out { ms(500) } else { ms(60_000) });
@@ -110,7 +112,7 @@ async fn a_huge_write_that_was_cancelled_or_timed_out_is_not_overtaken() {
         tokio::time::sleep(ms(50)).await;
         lab.relay.throttle(0);
         later.await.unwrap();
-        eventually("both have run", async || lab.calls("set").await == 3).await;
+        eventually("both have run", async || lab.calls("set").await == 2).await;
         assert_eq!(lab.admin.strlen("key").await.unwrap(), 5);
     }
 }
@@ -119,18 +121,19 @@ async fn a_huge_write_that_was_cancelled_or_timed_out_is_not_overtaken() {
 async fn a_huge_write_does_not_overtake_a_cancelled_small_one() {
     let lab = Lab::start().await;
     let db = lab.connect("").await;
+    open_second_socket(&db).await;
     lab.relay.record();
-    lab.relay.freeze();
+    lab.relay.hold_replies_after("earlier");
     let small = in_a_task(&db, async |db| db.set("key", "earlier").await);
-    tokio::time::sleep(ms(50)).await;
+    lab.until_sent("earlier").await;
     small.abort();
     assert!(small.await.unwrap_err().is_cancelled());
 
     let bulk = in_a_task(&db, async |db| db.set("key", megabytes(1)).await.unwrap());
     tokio::time::sleep(ms(100)).await;
+    assert_eq!(lab.relay.times_sent("xxx"), 0, "the earlier write is not answered yet");
     lab.relay.release();
     bulk.await.unwrap();
-    eventually("both have run", async || lab.calls("set").await == 2).await;
     assert_eq!(lab.admin.strlen("key").await.unwrap(), 1 << 20);
 }
 
@@ -143,7 +146,32 @@ async fn bulk_takes_the_first_socket_when_the_server_allows_no_second() {
         db.append("key", megabytes(1)).await.unwrap();
     }
     assert_eq!(db.strlen("key").await.unwrap(), 3 << 20);
-    assert!(lab.info("rejected_connections").await > 0);
+    eventually("a dial is refused", async || lab.info("rejected_connections").await > 0).await;
+}
+
+#[tokio::test]
+async fn bulk_takes_the_first_socket_while_the_second_hangs_in_its_handshake() {
+    let lab = Lab::start().await;
+    let db = lab.connect("timeout=1h&connect_timeout=1h").await;
+    lab.relay.hold_replies_after("HELLO");
+    let both = futures::future::try_join(db.append("key", megabytes(1)), db.append("key", "x"));
+    assert_eq!(soon(both).await.unwrap(), (1 << 20, (1 << 20) + 1));
+}
+
+#[tokio::test]
+async fn both_sockets_leave_a_demoted_server_whichever_of_them_finds_out() {
+    for (written, read) in [(1, 200_000), (200_000, 1)] {
+        let (lab, primary) = (Lab::start().await, Lab::start().await);
+        let db = lab.connect("timeout=30s").await;
+        open_second_socket(&db).await;
+        primary.relay.hold(Direction::Requests);
+        lab.run(&format!("REPLICAOF 127.0.0.1 {}", primary.relay.addr().port())).await;
+        lab.relay.redirect(primary.server.addr());
+
+        db.set("key", vec![b'x'; written]).await.unwrap();
+        let found = db.pipeline((db.strlen("key"), db.exists(vec![b'x'; read]))).await.unwrap();
+        assert_eq!(found.0, written as u64);
+    }
 }
 
 #[tokio::test]
@@ -162,6 +190,7 @@ async fn nothing_waits_for_a_silent_second_socket_that_is_still_read_for_a_pop()
     lab.admin.rpush("queue", [megabytes(1), megabytes(1), megabytes(1)]).await.unwrap();
     let db = lab.connect("timeout=2s").await;
     let patient = db.with_timeout(ms(30_000));
+    open_second_socket(&patient).await;
     for _ in 0..2 {
         assert_eq!(patient.lpop("queue").await.unwrap(), Some(megabytes(1)));
     }

@@ -33,7 +33,7 @@ async fn a_call_cancelled_halfway_through_its_write_does_not_corrupt_the_stream(
     let lab = Lab::start().await;
     lab.relay.small_buffers();
     let db = lab.connect("timeout=30s").await;
-    db.set("opens the socket for bulk", vec![b'x'; 1 << 20]).await.unwrap();
+    crate::support::open_second_socket(&db).await;
     lab.relay.record();
     lab.relay.hold(Direction::Requests);
     let write = poll_once(db.set("big", vec![b'x'; 12 << 20])).await;

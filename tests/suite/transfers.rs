@@ -17,6 +17,7 @@ async fn reading_goes_on_while_a_large_write_is_blocked() {
     lab.admin.set("source", &value).await.unwrap();
     lab.relay.small_buffers();
     let db = lab.connect("timeout=30s&request_budget=64MiB").await;
+    crate::support::open_second_socket(&db).await;
     let copy = async |n| tokio::try_join!(db.get::<Bytes>("source"), db.set(n, &value));
     for (read, ()) in try_join_all((0..3).map(copy)).await.unwrap() {
         assert!(read.unwrap() == value);

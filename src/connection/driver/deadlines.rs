@@ -41,7 +41,7 @@ impl Driver {
             if requests > 0 {
                 self.check_by(now + RECHECK);
             }
-            if self.role.redials()
+            if self.role.is_shared()
                 && self.session.as_ref().is_some_and(|it| it.silence(now) >= STALL)
             {
                 self.dialer.oversight.report_stall();

@@ -36,18 +36,21 @@ const STALL: Duration = Duration::from_millis(500);
 /// The same for other connections, where a slice of a blocking pop may be running.
 const LONG_STALL: Duration = Duration::from_millis(1500);
 
-#[derive(Clone)]
 pub(super) enum Role {
     /// Ends with its socket.
     Exclusive,
     /// The shared connection.
     Main,
-    /// Its detour. It takes calls for as long as the main driver lives, also while the client closes.
+    /// Its second socket, which takes calls for as long as the first does, also while the client closes.
     Side(Arc<Ledger>),
 }
 
 impl Role {
     fn redials(&self) -> bool {
+        matches!(self, Self::Main)
+    }
+
+    fn is_shared(&self) -> bool {
         !matches!(self, Self::Exclusive)
     }
 
@@ -141,7 +144,7 @@ impl Driver {
                 self.dialer.sockets.telemetry.reconnected(&self.dialer.address);
             }
             let config = Arc::clone(&self.dialer.config);
-            let max_age = config.max_connection_age.filter(|_| self.role.redials());
+            let max_age = config.max_connection_age.filter(|_| self.role.is_shared());
             self.session = Some(Session::new(config, is_resp3, inbound, max_age, Instant::now()));
             self.queue.obstacle = None;
             self.renewal = login.map(|login| {
@@ -165,6 +168,10 @@ impl Driver {
             if self.session.as_ref().is_some_and(|session| session.has_answered) {
                 backoff.reset();
             }
+            if let (Role::Side(ledger), true) = (&self.role, has_retired) {
+                ledger.note_retired();
+            }
+            self.queue.detour.iter_mut().for_each(Detour::close);
             self.end_session(stream, &cause);
             if cause.kind() == ErrorKind::Closed {
                 return cause;
@@ -214,19 +221,14 @@ impl Driver {
                 }
                 let dialling =
                     attempt.get_or_insert_with(|| dialer.dial_after(backoff.next_pause()).boxed());
-                match (std::task::ready!(dialling.poll_unpin(cx)), &self.role) {
-                    (Ok(socket), _) => return Poll::Ready(Some(socket)),
-                    // Its callers try again, and then get the main socket.
-                    (Err(error), Role::Side(ledger)) => {
-                        ledger.dial_failed(Instant::now());
-                        self.queue.fail_all(&Error::connection("no second socket").because(error));
-                    }
-                    (Err(error), _)
+                match std::task::ready!(dialling.poll_unpin(cx)) {
+                    Ok(socket) => return Poll::Ready(Some(socket)),
+                    Err(error)
                         if error.kind() == ErrorKind::Connection && !dialer.has_stand_in() =>
                     {
                         self.queue.obstacle = Some(error)
                     }
-                    (Err(error), _) => self.queue.fail_all(&error),
+                    Err(error) => self.queue.fail_all(&error),
                 }
                 attempt = None;
             }
@@ -250,6 +252,9 @@ impl Driver {
             self.leave(now)?;
         }
         self.write(cx, stream, now)?;
+        if self.queue.detour.as_mut().is_some_and(|detour| detour.tend(cx)) {
+            self.session.iter_mut().for_each(|session| session.retire(now));
+        }
         if self.pace.end_turn() {
             self.receive(now)?;
             cx.waker().wake_by_ref();
@@ -276,7 +281,7 @@ impl Driver {
         let retirement = self.dialer.retirement();
         self.queue.fail_all(&retirement);
         let leaving_for = now - *self.leaving_since.get_or_insert(now);
-        let grace = if self.role.redials() { STALL } else { LONG_STALL };
+        let grace = if self.role.is_shared() { STALL } else { LONG_STALL };
         let is_hopeful = |it: &Session| it.is_awaited() && it.silence(now).min(leaving_for) < grace;
         if self.session.as_ref().is_some_and(is_hopeful) { Ok(()) } else { Err(retirement) }
     }

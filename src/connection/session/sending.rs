@@ -33,7 +33,7 @@ impl Session {
         let (is_clogged, mut on_main) = (self.is_clogged, OnMain::default());
         while self.sent_weight < self.config.request_budget {
             let Some(mut entry) = queue.pop(now) else { return };
-            if let Some(detour) = &queue.detour
+            if let Some(detour) = &mut queue.detour
                 && (is_clogged || detour.may_concern(&entry))
             {
                 let sent = self.sent.iter().map(|sent| &sent.entry);

@@ -34,6 +34,16 @@ pub use waiting::{eventually, ms, poll_once, secs, soon};
 
 use redlatch::{ErrorKind, Result};
 
+/// Returns once bulk takes a socket of its own, which a slow dial can put off.
+pub async fn open_second_socket(db: &redlatch::Client) {
+    let id = || db.cmd::<u64>("CLIENT ID");
+    eventually("bulk has its own socket", async || {
+        let (bulk, _) = db.pipeline((id(), db.exists(vec![b'x'; 200_000]))).await.unwrap();
+        bulk != id().await.unwrap()
+    })
+    .await;
+}
+
 /// The error of a call that must fail with `kind`.
 #[track_caller]
 pub fn fails<T>(result: Result<T>, kind: ErrorKind) -> redlatch::Error {
