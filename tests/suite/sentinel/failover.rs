@@ -124,3 +124,25 @@ fn the_sentinels_are_followed_again_after_the_first_runtime_has_gone() {
         eventually("it is found", async || db.node_of("n").await.unwrap().port() == new).await;
     });
 }
+
+#[tokio::test]
+async fn a_call_aimed_at_a_server_keeps_its_outcome_when_that_server_has_gone() {
+    let mut rig = Rig::start(Sentinel::builder().down_after(secs(1))).await;
+    let db = rig.connect("timeout=1m").await;
+    let primary = db.node_of("n").await.unwrap();
+    let aimed = db.on_node(&primary);
+    let unread =
+        crate::support::poll_once(aimed.pipeline((aimed.incr("n"), aimed.llen("n")))).await;
+    assert_eq!(db.get("n").await.unwrap(), Some(1));
+
+    rig.deployment.servers_mut()[0].stop();
+    eventually("it has gone", async || {
+        aimed
+            .with_timeout(secs(1))
+            .ping()
+            .await
+            .is_err_and(|it| it.to_string().contains("not among"))
+    })
+    .await;
+    assert!(fails(unread.await, ErrorKind::Server).may_have_run());
+}
