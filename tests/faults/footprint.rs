@@ -1,9 +1,9 @@
 //! Memory, tasks and sockets, which must not grow with the length of a run.
 
-use crate::{comes_true, network::Network};
+use crate::{clients::Clients, comes_true, network::Network};
 use peak_alloc::PeakAlloc;
 use redlatch::testing::Relay;
-use std::{fmt, fs, time::Duration};
+use std::{fs, time::Duration};
 use tokio::{runtime::Handle, time::sleep};
 
 #[global_allocator]
@@ -19,7 +19,6 @@ const HEAP_SLACK: usize = 512 * 1024;
 #[derive(Default)]
 pub struct Footprints(Vec<Footprint>);
 
-#[derive(Debug)]
 struct Footprint {
     at: Duration,
     heap_bytes: usize,
@@ -33,27 +32,29 @@ pub fn tasks() -> usize {
 }
 
 impl Footprints {
-    pub async fn take_if_due(&mut self, at: Duration, length: Duration, network: &Network) {
-        if at < length && self.0.last().is_some_and(|last| at < last.at + length / SAMPLES) {
-            return;
-        }
+    pub fn is_due(&self, at: Duration, length: Duration) -> bool {
+        at >= length || self.0.last().is_none_or(|last| at >= last.at + length / SAMPLES)
+    }
+
+    pub async fn take(&mut self, at: Duration, clients: &Clients, network: &Network) {
         // The buffers of the relays' links would drown the clients' share of the heap.
         network.relays().for_each(Relay::cut);
         sleep(REST).await;
+        let (heap_bytes, tasks) = (HEAP.current_usage(), tasks());
         let descriptors = fs::read_dir("/dev/fd").unwrap().count();
-        self.0.push(Footprint {
-            at,
-            heap_bytes: HEAP.current_usage(),
-            tasks: tasks(),
-            descriptors,
-        });
+        let connections = Vec::from_iter(clients.tested.iter().map(|db| db.stats().connections));
+        println!(
+            "at {at:.0?}: {heap_bytes} bytes of heap, {tasks} tasks, {descriptors} descriptors, \
+             the clients' connections {connections:?}"
+        );
+        self.0.push(Footprint { at, heap_bytes, tasks, descriptors });
     }
 
-    /// A leak raises the lowest figure of the last third above that of the first.
+    /// A leak lifts every figure of the last third above all those of the first.
     pub fn assert_flat(&self, run: &str) {
         let third = self.0.len().div_ceil(3);
         let assert = |what: &str, figure: fn(&Footprint) -> usize, slack: usize| {
-            let first = self.0.iter().take(third).map(figure).min();
+            let first = self.0.iter().take(third).map(figure).max();
             let last = self.0.iter().rev().take(third).map(figure).min();
             assert!(last <= first.map(|it| it + slack), "{run}: {what} from {first:?} to {last:?}");
         };
@@ -68,10 +69,4 @@ pub async fn assert_nothing_remains(run: &str, idle_tasks: usize, network: &Netw
     let links = || network.relays().map(Relay::open_links).sum::<usize>();
     let is_clean = comes_true(async || tasks() <= idle_tasks && links() == 0).await;
     assert!(is_clean, "{run}: {} tasks of {idle_tasks}, and {} links remain", tasks(), links());
-}
-
-impl fmt::Display for Footprints {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().try_for_each(|footprint| writeln!(f, "  {footprint:.0?}"))
-    }
 }

@@ -86,8 +86,8 @@ async fn run(topology: Topology, seed: u64, length: Option<Duration>) {
             let breaches = round.evidence.breaches(&tally);
             assert!(breaches.is_empty(), "{name}, round {number} ({outage:?}):\n{breaches}");
         }
-        if let Some(length) = length {
-            footprints.take_if_due(began.elapsed(), length, &network).await;
+        if length.is_some_and(|length| footprints.is_due(began.elapsed(), length)) {
+            footprints.take(began.elapsed(), &clients, &network).await;
         }
         let is_complete = tally.lacking(&outages).is_empty() || cycle >= MOST_CYCLES;
         if is_complete && began.elapsed() >= length.unwrap_or_default() {
@@ -95,7 +95,7 @@ async fn run(topology: Topology, seed: u64, length: Option<Duration>) {
         }
     }
 
-    println!("{name}: {number} rounds in {:.0?}\n{tally}{clients}{footprints}", began.elapsed());
+    println!("{name}: {number} rounds in {:.0?}\n{tally}{clients}", began.elapsed());
     assert_eq!(tally.lacking(&outages), [""; 0], "{name}: these never came or never succeeded");
     footprints.assert_flat(&name);
     clients.close().await;
