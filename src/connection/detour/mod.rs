@@ -118,7 +118,7 @@ impl Detour {
         let mut side = self.ledger.on_side.lock();
         let must_follow_side = side.abandoned > 0 || side.tasks.contains_key(&entry.call.task);
         let prefers_side = is_bulk || (is_clogged && side.bulk == 0);
-        if !must_follow_side && !(prefers_side && is_open) {
+        if !(must_follow_side || prefers_side && is_open) {
             // The tickets must all be for one socket.
             let may_dial = prefers_side && side.tasks.is_empty();
             if may_dial && self.side.dial(&self.dialer, now) { Way::Wait } else { Way::Main }
