@@ -4,7 +4,7 @@ use super::catalog::{self, Flags, Spec};
 use crate::{
     convert::{Arg, Args},
     error::{Error, Result},
-    resp::{Encoder, KeyMarks, arguments},
+    resp::{Encoder, KeyMarks, arguments, write_renamed},
 };
 use std::{borrow::Cow, ops::Range, sync::Arc};
 
@@ -17,10 +17,9 @@ pub(crate) struct ScriptBody {
 impl ScriptBody {
     /// Turns an encoded EVALSHA of this script into the same call by EVAL.
     pub(super) fn write_eval(&self, evalsha: &[u8], out: &mut Vec<u8>) {
-        let mut words = arguments(evalsha);
-        let name: &[u8] = if words.next() == Some(b"EVALSHA_RO") { b"EVAL_RO" } else { b"EVAL" };
-        let eval = Encoder::of([name, self.source.as_bytes()].into_iter().chain(words.skip(1)));
-        out.extend_from_slice(eval.wire());
+        let only_reads = arguments(evalsha).next() == Some(b"EVALSHA_RO");
+        let name: &[u8] = if only_reads { b"EVAL_RO" } else { b"EVAL" };
+        write_renamed(evalsha, [name, self.source.as_bytes()], out);
     }
 }
 

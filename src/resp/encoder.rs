@@ -3,19 +3,17 @@
 use super::{
     buffer::{Buffer, INLINE},
     head::{Head, read_head},
+    scanner::after_flat_frame,
+    string::{self, MAX_FRAMING},
 };
-use crate::error::{Error, Result};
-use redis_protocol::resp2::{encode::encode_borrowed, types::BorrowedFrame};
+use crate::error::Error;
 use smallvec::SmallVec;
-use std::ops::Range;
+use std::{fmt::Display, ops::Range};
 
 // Past any of these a server with default settings closes the connection, failing other calls too.
 const MAX_ARGUMENT_BYTES: usize = 512 << 20;
 const MAX_COMMAND_BYTES: usize = 1000 << 20;
 const MAX_ARGUMENTS: u32 = 1 << 20;
-
-/// `$`, up to nine digits, and two line ends.
-const MAX_FRAMING: usize = 14;
 
 /// The start of a command, encoded at compile time.
 pub(crate) struct Name {
@@ -109,8 +107,7 @@ impl Encoder {
         if let Buffer::Inline { len, bytes } = &mut self.wire
             && self.count < 9
             && let Some(room) = bytes.get_mut(usize::from(*len)..)
-            && room.len() > argument.len()
-            && let Ok(written) = encode_borrowed(room, &BorrowedFrame::BulkString(argument), false)
+            && let Some(written) = string::write_short(room, argument)
         {
             *len += written as u8;
             let [_, count, ..] = bytes;
@@ -123,16 +120,28 @@ impl Encoder {
     }
 
     fn push_other(&mut self, argument: &[u8]) {
+        let size = argument.len();
         if self.fault.is_some() {
             return;
+        } else if size > MAX_ARGUMENT_BYTES {
+            return self.past_limit(format_args!("an argument of {size} bytes"), "512 MiB");
+        } else if self.wire.len() + size > MAX_COMMAND_BYTES {
+            return self.past_limit("the command", "1000 MiB");
+        } else if self.count == MAX_ARGUMENTS {
+            return self.past_limit("the command", "1,048,576 arguments");
         }
-        match self.push_to_heap(&BorrowedFrame::BulkString(argument), argument.len()) {
-            Ok(()) => {
-                self.note_key(self.wire.len(), argument.len());
-                self.count_one_more();
-            }
-            Err(error) => self.reject(error),
-        }
+        let end = self.wire.edit_on_heap(size + MAX_FRAMING, |wire| {
+            wire.reserve(size + MAX_FRAMING);
+            string::append(wire, argument);
+            wire.len()
+        });
+        self.note_key(end, size);
+        self.count_one_more();
+    }
+
+    #[cold]
+    fn past_limit(&mut self, what: impl Display, limit: &str) {
+        self.reject(Error::usage(format!("{what} is past the limit of {limit}")));
     }
 
     /// Remembers the argument that has just been written, if it is a key.
@@ -146,29 +155,6 @@ impl Encoder {
             KeyMarks::ValueThenKey => KeyMarks::KeyThenValue,
             same => same,
         };
-    }
-
-    #[inline]
-    fn push_to_heap(&mut self, frame: &BorrowedFrame<'_>, size: usize) -> Result<()> {
-        let start = self.wire.len();
-        if size > MAX_ARGUMENT_BYTES {
-            return Err(Error::usage(format!(
-                "an argument of {size} bytes is past the limit of 512 MiB"
-            )));
-        } else if start + size > MAX_COMMAND_BYTES {
-            return Err(Error::usage("the command is past the limit of 1000 MiB"));
-        } else if self.count == MAX_ARGUMENTS {
-            return Err(Error::usage("the command is past the limit of 1,048,576 arguments"));
-        }
-        let written = self.wire.edit_on_heap(size + MAX_FRAMING, |wire| {
-            wire.resize(start + size + MAX_FRAMING, 0);
-            let written = encode_borrowed(wire.get_mut(start..).unwrap_or_default(), frame, false);
-            wire.truncate(start + written.as_ref().map_or(0, |written| *written));
-            written
-        });
-        written
-            .map(drop)
-            .map_err(|cause| Error::usage("cannot encode an argument").with_source(cause))
     }
 
     /// Adds one to the decimal count in the header, in place.
@@ -190,13 +176,26 @@ impl Encoder {
     /// Adds what `arguments` writes, behind the number of `group`-sized groups that it wrote.
     pub(crate) fn counted(&mut self, group: usize, arguments: impl FnOnce(&mut Self)) {
         let body_len = |this: &Self| this.wire.len() - usize::from(this.header_len);
-        let (start, count, keys) = (body_len(self), self.count(), self.keys.len());
+        let start = body_len(self);
+        // It is nearly always one digit, which is then put right in place.
+        self.push(b"0");
+        let (end, count, keys) = (body_len(self), self.count(), self.keys.len());
         arguments(self);
-        let end = body_len(self);
-        self.push(itoa::Buffer::new().format((self.count() - count) / group).as_bytes());
-        let shift = body_len(self) - end;
-        let start = start + usize::from(self.header_len);
-        self.wire.as_mut().get_mut(start..).unwrap_or_default().rotate_right(shift);
+        if self.fault.is_some() {
+            return;
+        }
+        let (header, groups) = (usize::from(self.header_len), (self.count() - count) / group);
+        let place = header + start..header + end;
+        if let (0..=9, Some([.., digit, _, _])) =
+            (groups, self.wire.as_mut().get_mut(place.clone()))
+        {
+            *digit += groups as u8;
+            return;
+        }
+        let mut number = Vec::new();
+        string::append(&mut number, itoa::Buffer::new().format(groups).as_bytes());
+        let shift = number.len() - place.len();
+        self.wire.edit_on_heap(shift, |wire| drop(wire.splice(place, number)));
         self.keys.iter_mut().skip(keys).for_each(|(start, _)| *start += shift as u32);
     }
 
@@ -260,4 +259,12 @@ pub(crate) fn arguments(mut wire: &[u8]) -> impl Iterator<Item = &[u8]> + Clone 
             }
         }
     })
+}
+
+/// Writes an encoded command with other words in place of its first two.
+pub(crate) fn write_renamed(command: &[u8], words: [&[u8]; 2], out: &mut Vec<u8>) {
+    let body = read_head(command).map(|(_, body)| body).unwrap_or_default();
+    out.extend_from_slice(command.get(..command.len() - body.len()).unwrap_or_default());
+    words.into_iter().for_each(|word| string::append(out, word));
+    out.extend_from_slice(after_flat_frame(body).and_then(after_flat_frame).unwrap_or_default());
 }

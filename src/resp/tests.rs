@@ -170,6 +170,19 @@ proptest! {
 }
 
 #[test]
+fn arguments_of_every_length_are_what_redis_protocol_encodes() {
+    let bytes: Vec<u8> = (0..1100).map(|index| (index % 251) as u8).collect();
+    for len in 0..bytes.len() {
+        // The first goes inline if it fits, and the last is on the heap.
+        let words = [&bytes[..len], &bytes[..200], &bytes[..len]];
+        let frame = Frame2::Array(words.map(|word| Frame2::BulkString(word.into())).into());
+        let mut expected = vec![0; 3000];
+        let end = resp2::encode::encode(&mut expected, &frame, false).unwrap();
+        assert_eq!(Encoder::of(words).wire(), &expected[..end]);
+    }
+}
+
+#[test]
 fn errors_are_seen_at_any_depth_and_need_not_be_text() {
     for frame in [&b"-NOGROUP \xff\r\n"[..], b"*2\r\n:1\r\n*1\r\n!9\r\nNOGROUP \xff\r\n"] {
         let mut scanner = Scanner::default();
