@@ -19,6 +19,12 @@ impl Runtime {
         self.spawn_boxed(Box::pin(work))
     }
 
+    /// Runs `work` as if on this runtime. `None` outside any, where the thread may be ending.
+    pub(crate) fn inside<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
+        let _entered = Handle::try_current().ok().map(|_| self.0.enter())?;
+        Some(work())
+    }
+
     fn spawn_boxed(&self, work: BoxFuture<'static, ()>) -> AbortHandle {
         self.0.spawn(work).abort_handle()
     }
@@ -31,6 +37,18 @@ pub(crate) fn spawn(work: impl Future<Output = ()> + Send + 'static) -> Result<A
 
 /// Aborts its task when it is dropped.
 pub(crate) struct Owned(pub(crate) AbortHandle);
+
+impl Owned {
+    /// Starts a task in `place`, unless the one there still runs. A task ends with its runtime.
+    pub(crate) fn keep_running<F>(place: &mut Option<Self>, work: impl FnOnce() -> F)
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        if place.as_ref().is_none_or(|task| task.0.is_finished()) {
+            *place = spawn(work()).ok().map(Self);
+        }
+    }
+}
 
 impl Drop for Owned {
     fn drop(&mut self) {

@@ -91,7 +91,7 @@ impl Link {
         Ok(link)
     }
 
-    pub(super) fn is_stale(&self) -> bool {
+    fn is_stale(&self) -> bool {
         self.facts.lock().as_ref().is_some_and(|(_, read)| now() >= *read + FACTS_STAND)
     }
 
@@ -262,6 +262,10 @@ impl Link {
 
     pub(super) fn is_usable(&self, node: &Arc<Node>) -> bool {
         Arc::ptr_eq(&self.node, node) && !self.connection.is_closed() && !self.channels.is_closed()
+    }
+
+    pub(super) fn is_ready(&self, node: &Arc<Node>) -> bool {
+        self.is_usable(node) && !self.is_stale()
     }
 
     pub(crate) async fn closed(&self) {

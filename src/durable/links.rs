@@ -27,6 +27,11 @@ struct Endpoint {
 }
 
 impl Endpoint {
+    /// The link, if it needs no waiting for.
+    fn ready(&self, node: &Arc<Node>) -> Option<Arc<Link>> {
+        self.link.current().filter(|link| link.is_ready(node))
+    }
+
     async fn link(&self, node: &Arc<Node>) -> Result<Arc<Link>> {
         let renew = |old: Option<Arc<Link>>| {
             let (node, history) = (Arc::clone(node), Arc::clone(&self.history));
@@ -37,7 +42,7 @@ impl Endpoint {
                 }
             }
         };
-        let link = self.link.get(|link| link.is_usable(node) && !link.is_stale(), renew).await;
+        let link = self.link.get(|link| link.is_ready(node), renew).await;
         // Whatever failed, it was none of the caller's requests.
         link.map_err(|error| error.with_may_have_run(false))
     }
@@ -48,11 +53,14 @@ impl Links {
     /// so each must be polled for as long as it waits.
     pub(crate) async fn to(&self, node: &Arc<Node>, deadline: Instant) -> Result<Arc<Link>> {
         let endpoint = self.endpoint(&node.dialer.address);
+        if let Some(link) = endpoint.turn.try_lock().ok().and_then(|_turn| endpoint.ready(node)) {
+            return Ok(link);
+        }
         let in_turn = async {
             let _turn = endpoint.turn.lock().await;
             endpoint.link(node).await
         };
-        within(deadline, "a connection", in_turn).await
+        Box::pin(within(deadline, "a connection", in_turn)).await
     }
 
     /// The same in no order, for a user's future, which may be left unpolled.
@@ -61,7 +69,11 @@ impl Links {
         node: &Arc<Node>,
         deadline: Instant,
     ) -> Result<Arc<Link>> {
-        within(deadline, "a connection", self.endpoint(&node.dialer.address).link(node)).await
+        let endpoint = self.endpoint(&node.dialer.address);
+        match endpoint.ready(node) {
+            Some(link) => Ok(link),
+            None => Box::pin(within(deadline, "a connection", endpoint.link(node))).await,
+        }
     }
 
     fn endpoint(&self, address: &Address) -> Arc<Endpoint> {

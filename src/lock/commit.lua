@@ -1,26 +1,29 @@
 -- Runs commands if the lock still has this owner, and gives their replies; otherwise gives nil.
 -- KEYS: the lock, then every key of the commands.
--- ARGV: the token, then for each command: 1 if an error in it stops the rest, its length, its words.
-if redis.pcall('GET', KEYS[1]) ~= ARGV[1] then return false end
+-- ARGV: the token, then each command's length and words. The length is negative if an error in that
+-- command does not stop the rest.
+local run, type, unpack, argv = redis.pcall, type, unpack, ARGV
+if run('GET', KEYS[1]) ~= argv[1] then return false end
 
 -- Lua's numbers are doubles, so an integer from 2^53 on may already have been rounded.
 local function is_exact(reply)
-  if type(reply) == 'table' then
-    for _, item in ipairs(reply) do
-      if not is_exact(item) then return false end
-    end
+  local kind = type(reply)
+  if kind == 'number' then return -2 ^ 53 < reply and reply < 2 ^ 53 end
+  for index = 1, kind == 'table' and #reply or 0 do
+    if not is_exact(reply[index]) then return false end
   end
-  return type(reply) ~= 'number' or math.abs(reply) < 2 ^ 53
+  return true
 end
 
-local replies, at = {}, 2
-while ARGV[at] do
-  local last = at + 1 + ARGV[at + 1]
-  local reply = redis.pcall(unpack(ARGV, at + 2, last))
+local replies, count, at = {}, 0, 2
+while argv[at] do
+  local length = argv[at] + 0
+  local last = length < 0 and at - length or at + length
+  local reply = run(unpack(argv, at + 1, last))
   -- The command's index, in place of all the replies.
-  if not is_exact(reply) then return #replies end
-  replies[#replies + 1] = reply
-  if ARGV[at] == '1' and type(reply) == 'table' and reply.err then break end
-  at = last + 1
+  if not is_exact(reply) then return count end
+  count, at = count + 1, last + 1
+  replies[count] = reply
+  if length > 0 and type(reply) == 'table' and reply.err then break end
 end
 return replies

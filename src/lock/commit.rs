@@ -31,16 +31,21 @@ fn script_call(guard: &LockGuard, plan: &Plan) -> Result<Command> {
     let reason = "a commit runs inside a script, so it cannot hold a script, a transaction or a blocking command";
     plan.forbid(Flags::SCRIPT | Flags::OPENS | Flags::BLOCKS, reason)?;
     let names = &guard.entry.names;
-    let mut call =
-        COMMIT.call((&names.lock, plan.keys().collect::<Vec<_>>()), names.token(guard.token));
+    // Commands in a row often share a key, and each argument costs the server a Lua string.
+    let mut keys: Vec<_> = plan.keys().collect();
+    keys.dedup();
+    let mut call = COMMIT.call((&names.lock, keys), names.token(guard.token));
+    let mut words = Vec::new();
     for (index, step) in plan.steps.iter().enumerate() {
-        let words: Vec<&[u8]> = arguments(plan.wire_of(index)).collect();
+        words.clear();
+        words.extend(arguments(plan.wire_of(index)));
         if words.len() > MOST_WORDS {
             return Err(
                 plan.blame(index, Error::usage("in a commit, a command is limited to 7,000 words"))
             );
         }
-        call.arg((!step.flags.contains(Flags::CAUGHT), words.len(), words));
+        let sign = if step.flags.contains(Flags::CAUGHT) { -1 } else { 1 };
+        call.arg((sign * words.len() as isize, &words));
     }
     Ok(call)
 }

@@ -5,7 +5,7 @@ use super::{
     machine::{Action, Machine, Ticket, Verdict},
     names::{Names, parse_grant},
     protocol::{Push, Request},
-    task,
+    task::{self, Running},
 };
 use crate::{
     durable::{Heard, Link, LinkId, Links, Listening, Time, now},
@@ -36,6 +36,8 @@ pub(super) struct Entry {
     pub(super) links: Arc<Links>,
     pub(super) on_loss: Notify,
     locks: Weak<Locks>,
+    /// Set while the task lives. Locked before the state.
+    pub(super) running: Mutex<Option<Running>>,
     pub(super) state: Mutex<State>,
 }
 
@@ -88,7 +90,7 @@ impl Locks {
             Some(entry) => (Arc::clone(entry), false),
             None => (self.new_entry(lock, name)?, true),
         };
-        let ticket = entry.update(|state, now| {
+        let (ticket, has_jobs) = entry.update_as_caller(|state, now| {
             (!state.closed).then(|| state.machine.enqueue(lock.terms, waits, wake, now))
         });
         if is_new {
@@ -98,6 +100,8 @@ impl Locks {
         let waiter = Waiter { entry, ticket: Some(ticket.ok_or_else(Error::closed)?) };
         if is_new {
             task::spawn(&waiter.entry)?;
+        } else if has_jobs {
+            task::start_jobs(&waiter.entry);
         }
         Ok((waiter, verdict))
     }
@@ -111,6 +115,7 @@ impl Locks {
             links: Arc::clone(&lock.links),
             on_loss: Notify::new(),
             locks: Arc::downgrade(self),
+            running: Mutex::default(),
             state: Mutex::new(State {
                 machine: Machine::new(fastrand::u64(..)),
                 jobs: Vec::new(),
@@ -133,20 +138,37 @@ impl Drop for Locks {
 impl Entry {
     /// Changes the state, wakes those whom that concerns, and leaves any I/O to the task.
     pub(super) fn update<T>(&self, change: impl FnOnce(&mut State, Time) -> T) -> T {
+        self.apply(change, true).0
+    }
+
+    /// The same, but also says whether there are jobs, which [`task::start_jobs`] must then see to.
+    pub(super) fn update_as_caller<T>(
+        &self,
+        change: impl FnOnce(&mut State, Time) -> T,
+    ) -> (T, bool) {
+        self.apply(change, false)
+    }
+
+    fn apply<T>(&self, change: impl FnOnce(&mut State, Time) -> T, delegates: bool) -> (T, bool) {
         let state = &mut *self.state.lock();
         // Read under the lock, so that the machine never sees time go back.
         let now = now();
         let result = change(state, now);
+        self.follow_up(state, now, delegates);
+        (result, !state.jobs.is_empty())
+    }
+
+    fn follow_up(&self, state: &mut State, now: Time, delegates: bool) {
         self.carry_out(state);
         let (machine, timer) = (&state.machine, state.machine.next_timer(now));
-        let has_work = !state.jobs.is_empty() || state.closed || machine.is_finished(now);
+        let has_work =
+            (delegates && !state.jobs.is_empty()) || state.closed || machine.is_finished(now);
         let is_sooner = |armed: Option<Time>| {
             timer.is_some_and(|timer| armed.is_none_or(|armed| timer < armed))
         };
         if let Some((task, _)) = state.task.take_if(|(_, armed)| has_work || is_sooner(*armed)) {
             task.wake();
         }
-        result
     }
 
     /// Wakes whom the machine wants woken, and queues its requests for the task.

@@ -5,6 +5,7 @@ use super::{
     entry::{Entry, Job, Locks, Release, Waiter, lock_lost},
     machine::Ticket,
     protocol::Token,
+    task,
 };
 use crate::{
     command::{Batch, Cmd},
@@ -155,14 +156,18 @@ impl LockGuard {
         let after = (self.handle.core.abandoned.settled_since(self.since) != Some(true))
             .then_some(self.since);
         let settled = after.is_none() && self.unsettled_commits.load(Ordering::Relaxed) == 0;
-        self.entry.update(|state, now| {
+        let (outcome, has_jobs) = self.entry.update_as_caller(|state, now| {
             let was_held = state.machine.valid_until(self.ticket, now).is_some();
             let request = state.machine.dropped(self.ticket, settled, now);
             state
                 .jobs
                 .extend(request.map(|request| Job::Release(Release { request, after, report })));
             (was_held, request.is_some())
-        })
+        });
+        if has_jobs {
+            task::start_jobs(&self.entry);
+        }
+        outcome
     }
 }
 

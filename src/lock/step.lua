@@ -5,54 +5,45 @@
 -- a script finish once that has written, so releases and heartbeats write first by deleting.
 local lock, companion, op, me = KEYS[1], KEYS[2], ARGV[1], ARGV[2]
 local GONE, OWNER, BUSY, RELEASED = 0, 1, 2, 3
--- Lua's own conversion of a number keeps only 14 digits.
-local call, format, WHOLE = redis.call, string.format, '%.0f'
+-- The server reads a number that is a score exactly. Any other use of a large one needs its digits.
+local call, WHOLE = redis.call, '%.0f'
 
 local holder = redis.pcall('GET', lock)
 if type(holder) == 'table' then holder = 'a key of another type' end
 
 local outcome
 if op == 'release' and holder == me then
-  -- It is deleted only if nobody takes over: a slot that is migrating takes no new key.
   holder, outcome = false, RELEASED
 elseif op == 'release' then
   call('ZREM', companion, 'w' .. me, 'd' .. me)
   outcome = GONE
 end
 
--- The lowest member is the head of the queue or, if nobody waits, the last stamp.
-local head, stamp
-if not holder then
-  local lowest = outcome and call('ZRANGE', companion, '0', '0') or call('ZRANGE', companion, '0', '0', 'WITHSCORES')
-  head = lowest[1]
-  if not head or head == 'f' then head, stamp = nil, tonumber(lowest[2]) or 0 end
+-- Two for each waiter, and the last stamp. They matter only if the lock is free.
+local members = holder and 0 or call('ZCARD', companion)
+local micros, millis
+if members > 1 or not outcome then
+  local time = call('TIME')
+  micros = time[1] * 1000000 + time[2]
+  millis = (micros - micros % 1000) / 1000
 end
-if outcome and not head then
-  if outcome == RELEASED then call('DEL', lock) end
-  return outcome
-end
-
-local time = call('TIME')
-local micros = time[1] * 1000000 + time[2]
-local millis = (micros - micros % 1000) / 1000
 
 if op == 'poll' and holder ~= me then
   if (tonumber(call('ZSCORE', companion, 'd' .. me)) or 0) > millis then
     call('ZREM', companion, 'd' .. me)
-    call('ZADD', companion, format(WHOLE, millis + ARGV[4]), 'd' .. me)
+    call('ZADD', companion, millis + ARGV[4], 'd' .. me)
   else
-    call('ZREM', companion, 'w' .. me, 'd' .. me)
+    members = members - call('ZREM', companion, 'w' .. me, 'd' .. me)
     outcome = GONE
   end
 end
 
 local channel, publish
-while head and head ~= 'f' do
+while members > 1 do
+  local head = call('ZRANGE', companion, '0', '0')[1]
   local waiter = string.sub(head, 2)
-  local scores = call('ZMSCORE', companion, 'd' .. waiter, 'f')
-  local deadline = tonumber(scores[1]) or 0
-  stamp = tonumber(scores[2]) or 0
-  call('ZREM', companion, head, 'd' .. waiter)
+  local deadline = tonumber(call('ZSCORE', companion, 'd' .. waiter)) or 0
+  members = members - call('ZREM', companion, head, 'd' .. waiter)
   if deadline > millis then
     if waiter == me then break end
     local mode, id = string.match(waiter, '^lk1([sp]):([^:]+)')
@@ -60,15 +51,15 @@ while head and head ~= 'f' do
     -- Counted first: PUBLISH can answer 0 and still reach a subscriber on another node.
     if not mode or redis.pcall('PUBSUB', mode == 's' and 'SHARDNUMSUB' or 'NUMSUB', channel)[2] ~= 0 then
       -- The grant ends at the waiter's own deadline, which it knows without being told.
-      call('SET', lock, waiter, 'PXAT', format(WHOLE, deadline))
+      call('SET', lock, waiter, 'PXAT', string.format(WHOLE, deadline))
       holder, publish = waiter, mode and (mode == 's' and 'SPUBLISH' or 'PUBLISH')
       break
     end
   end
-  head = call('ZRANGE', companion, '0', '0')[1]
 end
 
 if outcome == RELEASED and not holder then
+  -- Only if nobody takes over: a slot that is migrating takes no new key.
   call('DEL', lock)
 elseif not outcome then
   if not holder then
@@ -80,24 +71,20 @@ elseif not outcome then
   elseif op == 'try' then
     outcome = BUSY
   elseif op == 'join' then
-    call('ZADD', companion, format(WHOLE, micros - 2 ^ 53), 'w' .. me, format(WHOLE, millis + ARGV[4]), 'd' .. me)
+    call('ZADD', companion, micros - 2 ^ 53, 'w' .. me, millis + ARGV[4], 'd' .. me)
   end
 end
 
-local mints = publish or outcome == OWNER
+local stamp, mints = micros, publish or outcome == OWNER
+if mints and call('ZADD', companion, 'GT', 'CH', micros, 'f') == 0 then
+  stamp = tonumber(call('ZINCRBY', companion, '1', 'f'))
+end
+if publish then redis.pcall(publish, channel, holder .. ' ' .. string.format(WHOLE, stamp)) end
 if mints or not outcome then
-  stamp = stamp or tonumber(call('ZSCORE', companion, 'f')) or 0
-  -- The first stamp of this second has already made the companion last.
-  local lasts = stamp <= micros and stamp >= micros - time[2]
-  if mints then
-    stamp = stamp < micros and micros or stamp + 1
-    local digits = format(WHOLE, stamp)
-    call('ZADD', companion, digits, 'f')
-    if publish then redis.pcall(publish, channel, holder .. ' ' .. digits) end
-  end
   -- It outlives the last stamp, even one that is ahead of the clock.
-  if not lasts then
-    call('PEXPIRE', companion, stamp > micros and format(WHOLE, (stamp - micros) / 1000 + 10000) or '10000')
+  local life = 10000 + (stamp - micros) / 1000
+  if call('PTTL', companion) < life - 1000 then
+    call('PEXPIRE', companion, stamp > micros and string.format(WHOLE, life) or '10000')
   end
 end
 

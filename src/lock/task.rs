@@ -7,7 +7,7 @@ use super::{
 use crate::{
     durable::{Link, LinkId, Time, now},
     error::{Error, Result},
-    task,
+    task::{self, Runtime},
 };
 use futures::{
     FutureExt,
@@ -17,32 +17,52 @@ use std::{
     future::poll_fn,
     pin::{Pin, pin},
     sync::Arc,
-    task::{Context, Poll},
+    task::{Context, Poll, Waker},
     time::Duration,
 };
 use tokio::time::{Instant, Sleep, sleep};
 
 pub(super) fn spawn(entry: &Arc<Entry>) -> Result<()> {
     let hold = entry.handle.core.work.hold();
-    let mut task = Task {
-        entry: Arc::clone(entry),
-        running: Vec::new(),
-        watching: Vec::new(),
-        watched: None,
-        armed: None,
-    };
+    let mut task =
+        Task { entry: Arc::clone(entry), watching: Vec::new(), watched: None, armed: None };
     task.watch(None);
     task::spawn(async move {
         let (_hold, mut timer) = (hold, pin!(sleep(Duration::ZERO)));
+        let waker = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
+        *task.entry.running.lock() =
+            Runtime::current().ok().map(|runtime| Running { jobs: Vec::new(), waker, runtime });
         poll_fn(|cx| task.poll(cx, timer.as_mut())).await;
     })
     .map(drop)
 }
 
+/// The jobs that have been started, and what the task lends to a caller who starts more.
+pub(super) struct Running {
+    /// They are few. A `FuturesUnordered` would wake its own task, and with it another thread.
+    jobs: Vec<BoxFuture<'static, ()>>,
+    waker: Waker,
+    runtime: Runtime,
+}
+
+/// Starts the entry's jobs in the task's place, if that is free. Waking the task for this would wake
+/// another thread too.
+pub(super) fn start_jobs(entry: &Arc<Entry>) {
+    let started = entry.running.try_lock().and_then(|mut running| {
+        let Running { jobs, waker, runtime } = running.as_mut()?;
+        runtime.inside(|| {
+            take_jobs(entry, &mut entry.state.lock(), jobs);
+            // The older ones too, so that none is overtaken.
+            poll_all(jobs, &mut Context::from_waker(waker));
+        })
+    });
+    if started.is_none() {
+        entry.update(|_, _| {});
+    }
+}
+
 struct Task {
     entry: Arc<Entry>,
-    /// They are few. A `FuturesUnordered` would wake its own task, and with it another thread.
-    running: Vec<BoxFuture<'static, ()>>,
     /// Waits for the client to close and for the link to be lost.
     watching: Vec<BoxFuture<'static, ()>>,
     watched: Option<LinkId>,
@@ -53,11 +73,13 @@ struct Task {
 impl Task {
     fn poll(&mut self, cx: &mut Context<'_>, mut timer: Pin<&mut Sleep>) -> Poll<()> {
         let entry = Arc::clone(&self.entry);
+        let mut running = entry.running.lock();
+        let Some(Running { jobs, .. }) = &mut *running else { return Poll::Ready(()) };
         // No need to be woken by what happens here.
         entry.state.lock().task = None;
+        poll_all(&mut self.watching, cx);
         loop {
-            self.watching.retain_mut(|watch| watch.poll_unpin(cx).is_pending());
-            self.running.retain_mut(|job| job.poll_unpin(cx).is_pending());
+            poll_all(jobs, cx);
             if self.armed.is_some() && timer.as_mut().poll(cx).is_ready() {
                 self.armed = None;
             }
@@ -68,10 +90,12 @@ impl Task {
             entry.carry_out(&mut state);
             let due = state.machine.next_timer(now);
             if !state.jobs.is_empty() {
-                self.running.extend(state.jobs.drain(..).map(|job| start(Arc::clone(&entry), job)));
+                take_jobs(&entry, &mut state, jobs);
             } else if state.link.as_ref().map(|link| link.id) != self.watched {
                 self.watch(state.link.clone());
-            } else if self.running.is_empty() && is_over(&state, now) {
+                drop(state);
+                poll_all(&mut self.watching, cx);
+            } else if jobs.is_empty() && is_over(&state, now) {
                 drop(state);
                 if entry.retire(|state| is_over(state, now)) {
                     return Poll::Ready(());
@@ -97,16 +121,26 @@ impl Task {
 impl Drop for Task {
     /// Also runs when the runtime shuts down, so that callers on another one start afresh.
     fn drop(&mut self) {
+        let running = self.entry.running.lock().take();
         self.entry.retire(|_| true);
         self.entry.close(|| Error::connection("the lock's runtime shut down"));
         let mut state = self.entry.state.lock();
         (state.link, state.listening) = (None, None);
         state.jobs.clear();
+        drop((state, running));
     }
 }
 
 fn is_over(state: &State, now: Time) -> bool {
     state.jobs.is_empty() && (state.closed || state.machine.is_finished(now))
+}
+
+fn poll_all(futures: &mut Vec<BoxFuture<'static, ()>>, cx: &mut Context<'_>) {
+    futures.retain_mut(|future| future.poll_unpin(cx).is_pending());
+}
+
+fn take_jobs(entry: &Arc<Entry>, state: &mut State, running: &mut Vec<BoxFuture<'static, ()>>) {
+    running.extend(state.jobs.drain(..).map(|job| start(Arc::clone(entry), job)));
 }
 
 fn start(entry: Arc<Entry>, job: Job) -> BoxFuture<'static, ()> {

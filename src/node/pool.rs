@@ -3,7 +3,7 @@
 use crate::{
     connection::{Connection, Dialer, Pending, Request, is_full},
     error::{Error, Result},
-    task::{detached, spawn},
+    task::{Owned, detached},
     telemetry::{Counted, Counter},
 };
 use deadpool::managed::{self, Metrics, Object, PoolError, QueueMode, RecycleError, RecycleResult};
@@ -17,7 +17,6 @@ use std::{
 };
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore},
-    task::AbortHandle,
     time::Instant,
 };
 
@@ -52,7 +51,7 @@ struct Shared {
 struct Upkeep {
     /// Seats taken out of use because the server is full.
     withheld: Vec<OwnedSemaphorePermit>,
-    task: Option<AbortHandle>,
+    task: Option<Owned>,
 }
 
 struct Manager(Arc<Dialer>);
@@ -197,17 +196,9 @@ impl Shared {
     }
 
     fn start_upkeep(self: &Arc<Self>) {
-        let task = &mut self.upkeep.lock().task;
-        if task.as_ref().is_none_or(AbortHandle::is_finished) {
-            let period = self
-                .connections
-                .manager()
-                .0
-                .config
-                .idle_timeout
-                .clamp(Duration::from_millis(10), TEND_EVERY);
-            *task = spawn(keep_up(Arc::downgrade(self), period)).ok();
-        }
+        let idle_timeout = self.connections.manager().0.config.idle_timeout;
+        let period = idle_timeout.clamp(Duration::from_millis(10), TEND_EVERY);
+        Owned::keep_running(&mut self.upkeep.lock().task, || keep_up(Arc::downgrade(self), period));
     }
 
     /// Closes idle connections and lets the pool try to grow again. Returns whether any work is left.
@@ -233,12 +224,6 @@ async fn keep_up(pool: Weak<Shared>, period: Duration) {
         if !pool.upgrade().is_some_and(|pool| pool.tend()) {
             return;
         }
-    }
-}
-
-impl Drop for Shared {
-    fn drop(&mut self) {
-        self.upkeep.get_mut().task.iter().for_each(AbortHandle::abort);
     }
 }
 

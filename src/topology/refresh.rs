@@ -4,13 +4,12 @@ use super::{Topology, cluster, sentinel, table::Kind};
 use crate::{
     config::Address,
     error::{Error, Result},
-    task::spawn,
+    task::Owned,
 };
 use parking_lot::Mutex;
 use std::{sync::Weak, time::Duration};
 use tokio::{
     sync::watch,
-    task::AbortHandle,
     time::{Instant, sleep, timeout},
 };
 
@@ -30,7 +29,7 @@ pub(super) struct Refresher {
 
 #[derive(Default)]
 struct State {
-    task: Option<AbortHandle>,
+    task: Option<Owned>,
     last_asked: Option<Instant>,
     /// A server that is likely to know more than the others.
     lead: Option<Address>,
@@ -55,12 +54,6 @@ impl Refresher {
 
     pub(super) fn take_lead(&self) -> Option<Address> {
         self.state.lock().lead.take()
-    }
-}
-
-impl Drop for Refresher {
-    fn drop(&mut self) {
-        self.state.get_mut().task.iter().for_each(AbortHandle::abort);
     }
 }
 
@@ -135,12 +128,8 @@ impl Topology {
         request
     }
 
-    /// The task ends with its runtime, and so may need starting again.
     pub(super) fn start_refresher(&self) {
-        let task = &mut self.refresher.state.lock().task;
-        if task.as_ref().is_none_or(AbortHandle::is_finished) {
-            *task = spawn(self.keep_current()).ok();
-        }
+        Owned::keep_running(&mut self.refresher.state.lock().task, || self.keep_current());
     }
 
     fn keep_current(&self) -> impl Future<Output = ()> + Send + use<> {

@@ -28,9 +28,14 @@ impl Data {
         }
     }
 
-    fn score(&self, lua: &Lua, member: &str) -> mlua::Result<Value> {
-        let score = self.rank(member).map(|rank| self.companion[rank].0.to_string());
-        score.map_or(Ok(Value::Boolean(false)), |score| score.into_lua(lua))
+    fn score(&self, member: &str) -> Option<f64> {
+        self.rank(member).map(|rank| self.companion[rank].0)
+    }
+
+    fn add(&mut self, score: f64, member: &str) {
+        self.companion.retain(|(_, name)| name != member);
+        self.companion.push((score, member.into()));
+        self.companion.sort_by(|a, b| a.partial_cmp(b).unwrap());
     }
 
     fn rank(&self, member: &str) -> Option<usize> {
@@ -57,7 +62,10 @@ impl Scene {
             ["GET", _] => {
                 return data.lock.as_ref().map_or(nil, |(token, _)| token.as_str().into_lua(lua));
             }
-            ["PTTL", _] => return (data.lock.as_ref().unwrap().1 - millis).into_lua(lua),
+            ["PTTL", "lock"] => return (data.lock.as_ref().unwrap().1 - millis).into_lua(lua),
+            ["PTTL", _] => {
+                return data.companion_expiry.map_or(-1, |at| (at - millis) as i64).into_lua(lua);
+            }
             ["SET", _, token, "NX", "PX", ttl] => {
                 assert_eq!(data.lock.replace((token.into(), millis + number(ttl))), None);
             }
@@ -65,35 +73,35 @@ impl Scene {
             ["PEXPIRE", "lock", ttl] => data.lock.as_mut().unwrap().1 = millis + number(ttl),
             ["DEL", _] => data.lock = None,
             ["PEXPIRE", _, ttl] => data.companion_expiry = Some(millis + number(ttl)),
-            ["ZSCORE", _, member] => return data.score(lua, member),
-            ["ZMSCORE", _, first, second] => {
-                return [data.score(lua, first)?, data.score(lua, second)?].into_lua(lua);
+            ["ZSCORE", _, member] => {
+                return data.score(member).map_or(nil, |score| score.to_string().into_lua(lua));
             }
+            ["ZCARD", _] => return data.companion.len().into_lua(lua),
             ["ZRANK", _, member] => {
                 return data.rank(member).map_or(nil, |rank| rank.into_lua(lua));
             }
-            ["ZRANGE", _, "0", "0", ref with_scores @ ..] => {
-                let first = data
-                    .companion
-                    .first()
-                    .map(|(score, member)| [member.clone(), score.to_string()]);
-                return first
-                    .into_iter()
-                    .flatten()
-                    .take(1 + with_scores.len())
-                    .collect::<Vec<_>>()
-                    .into_lua(lua);
-            }
+            ["ZRANGE", _, "0", "0"] => return [data.companion[0].1.as_str()].into_lua(lua),
             ["ZREM", _, ref members @ ..] => {
+                let before = data.companion.len();
                 data.companion.retain(|(_, member)| !members.contains(&member.as_str()));
                 data.expire(self.micros);
+                return (before - data.companion.len()).into_lua(lua);
+            }
+            ["ZADD", _, "GT", "CH", score, member] => {
+                let score = score.parse().unwrap();
+                let rises = data.score(member).is_none_or(|old| old < score);
+                if rises {
+                    data.add(score, member);
+                }
+                return u8::from(rises).into_lua(lua);
             }
             ["ZADD", _, ref pairs @ ..] => {
-                for pair in pairs.chunks(2) {
-                    data.companion.retain(|(_, member)| member != pair[1]);
-                    data.companion.push((pair[0].parse().unwrap(), pair[1].into()));
-                }
-                data.companion.sort_by(|a, b| a.partial_cmp(b).unwrap());
+                pairs.chunks(2).for_each(|pair| data.add(pair[0].parse().unwrap(), pair[1]));
+            }
+            ["ZINCRBY", _, "1", member] => {
+                let score = data.score(member).unwrap() + 1.0;
+                data.add(score, member);
+                return score.to_string().into_lua(lua);
             }
             ["PUBSUB", "NUMSUB", channel] => {
                 return [0, self.channels.iter().filter(|name| *name == channel).count()]
@@ -117,7 +125,13 @@ impl Scripts {
     pub(super) fn new() -> Self {
         let (lua, scene) = (Lua::new(), Rc::new(RefCell::new(Scene::default())));
         let shared = Rc::clone(&scene);
-        let call = lua.create_function(move |lua, words: Variadic<String>| {
+        let call = lua.create_function(move |lua, words: Variadic<Value>| {
+            // Like a server, and unlike Lua, this keeps every digit of a number.
+            let text = |word: &Value| match word {
+                Value::Number(number) => number.to_string(),
+                other => other.to_string().unwrap(),
+            };
+            let words: Vec<_> = words.iter().map(text).collect();
             shared.borrow_mut().command(lua, &words.iter().map(String::as_str).collect::<Vec<_>>())
         });
         let call = call.unwrap();
