@@ -8,7 +8,7 @@ use crate::{
 };
 use parking_lot::Mutex;
 use std::{
-    collections::BTreeMap,
+    collections::BTreeSet,
     pin::Pin,
     sync::Arc,
     task::{Context, Poll, ready},
@@ -31,14 +31,19 @@ pub(crate) struct Abandoned {
 #[derive(Default)]
 struct State {
     next: Mark,
-    /// Those that are not settled, each with its label if it is a pop.
-    open: BTreeMap<Mark, Option<u64>>,
+    /// Those that are not settled, and the pops among them by label.
+    open: BTreeSet<Mark>,
+    pops: BTreeSet<(u64, Mark)>,
     /// The latest whose connection broke before its reply.
     lost: Option<Mark>,
 }
 
 /// Stands for one abandoned write until it is dropped.
-pub(super) struct Ticket(Arc<Abandoned>, Mark);
+pub(super) struct Ticket {
+    among: Arc<Abandoned>,
+    mark: Mark,
+    label: Option<u64>,
+}
 
 impl Abandoned {
     pub(crate) fn mark(&self) -> Mark {
@@ -60,20 +65,17 @@ impl Abandoned {
         self.state.lock().lost < Some(mark)
     }
 
-    pub(super) fn has_pops(&self, label: u64) -> bool {
-        self.state.lock().open.values().any(|open| *open == Some(label))
+    pub(super) fn has_pops(&self) -> bool {
+        !self.state.lock().pops.is_empty()
     }
 
     /// Waits for the pops with this label that have been abandoned so far.
     pub(super) async fn wait_for_pops(&self, label: u64, limit: Instant) {
-        let now = self.mark();
-        let is_open = |state: &State| state.open.range(..now).any(|(_, open)| *open == Some(label));
+        let earlier = (label, Mark::default())..(label, self.mark());
+        let is_open = |state: &State| state.pops.range(earlier.clone()).next().is_some();
         if timeout_at(limit, self.wait_while(is_open)).await.is_err() {
             // They are stuck, and should not hold up later pops as well.
-            let mut state = self.state.lock();
-            state.open.range_mut(..now).for_each(|(_, open)| {
-                open.take_if(|open| *open == label);
-            });
+            self.state.lock().pops.retain(|pop| !earlier.contains(pop));
         }
     }
 
@@ -91,8 +93,9 @@ impl Abandoned {
         let mut state = self.state.lock();
         let mark = state.next;
         state.next.0 += 1;
-        state.open.insert(mark, label);
-        Ticket(Arc::clone(self), mark)
+        state.open.insert(mark);
+        state.pops.extend(label.map(|label| (label, mark)));
+        Ticket { among: Arc::clone(self), mark, label }
     }
 }
 
@@ -100,16 +103,21 @@ impl Ticket {
     /// Notes the write's final outcome.
     pub(super) fn observe(&self, outcome: &Result<Answer>) {
         if is_lost(outcome) {
-            let mut state = self.0.state.lock();
-            state.lost = state.lost.max(Some(self.1));
+            let mut state = self.among.state.lock();
+            state.lost = state.lost.max(Some(self.mark));
         }
     }
 }
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        self.0.state.lock().open.remove(&self.1);
-        self.0.on_settled.notify_waiters();
+        let mut state = self.among.state.lock();
+        state.open.remove(&self.mark);
+        if let Some(label) = self.label {
+            state.pops.remove(&(label, self.mark));
+        }
+        drop(state);
+        self.among.on_settled.notify_waiters();
     }
 }
 

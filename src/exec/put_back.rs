@@ -7,7 +7,7 @@ use super::{
     command::Command,
     handle::{Core, Handle},
     part::Part,
-    plan::{Plan, PlanBuilder},
+    plan::{Plan, PlanBuilder, Step},
     run::{Lane, run},
 };
 use crate::{
@@ -34,10 +34,7 @@ const CHUNK: usize = 1000;
 pub(crate) struct Pops<'a> {
     handle: &'a Handle,
     debt: Arc<Debt>,
-    /// Tells pops from the same place apart from others.
-    label: u64,
-    /// The indexes of the pops in their batch.
-    indexes: SmallVec<[usize; 1]>,
+    plan: Arc<Plan>,
     delivered: bool,
 }
 
@@ -52,46 +49,42 @@ struct Debt {
 }
 
 impl<'a> Pops<'a> {
-    /// Covers blocking pops, and others when they are alone. In a batch those are writes like any
-    /// other: undoing one would break up what its neighbours did.
-    pub(super) fn of(handle: &'a Handle, plan: &Plan, hold: &Hold) -> Result<Option<Self>> {
-        let wanted = if plan.steps.len() == 1 { Flags::POPS } else { Flags::POPS | Flags::BLOCKS };
-        let Some(step) = plan.steps.iter().position(|step| step.flags.contains(wanted)) else {
+    pub(super) fn of(handle: &'a Handle, plan: &Arc<Plan>, hold: &Hold) -> Result<Option<Self>> {
+        if covered(plan).next().is_none() {
             return Ok(None);
-        };
-        let mut label = DefaultHasher::new();
-        arguments(plan.wire_of(step))
-            .take(1)
-            .chain(plan.keys())
-            .for_each(|word| word.hash(&mut label));
-        let runtime = Runtime::current()?;
-        let (core, hold) = (Arc::clone(&handle.core), hold.clone());
+        }
         let debt = Arc::new(Debt {
-            core,
-            runtime,
-            hold,
+            core: Arc::clone(&handle.core),
+            runtime: Runtime::current()?,
+            hold: hold.clone(),
             taken: Mutex::default(),
             ticket: Mutex::default(),
         });
-        let pops = plan.steps.iter().filter(|step| step.flags.contains(wanted));
-        let indexes = pops.map(|step| step.index as usize).collect();
-        Ok(Some(Self { handle, debt, indexes, label: label.finish(), delivered: false }))
+        Ok(Some(Self { handle, debt, plan: Arc::clone(plan), delivered: false }))
+    }
+
+    /// Tells pops from the same place apart from others.
+    fn label(&self) -> u64 {
+        let (plan, mut label) = (&self.plan, DefaultHasher::new());
+        let name = covered(plan).next().and_then(|(step, _)| arguments(plan.wire_of(step)).next());
+        name.into_iter().chain(plan.keys()).for_each(|word| word.hash(&mut label));
+        label.finish()
     }
 
     /// Tells them what the caller gets. An element that does not convert counts as delivered, or it
     /// would block its queue for ever; one that is lost to a neighbour's error does not.
     pub(crate) fn deliver(mut self, error: Option<&Error>) {
-        self.delivered =
-            error.and_then(Error::index).is_none_or(|index| self.indexes[..] == [index]);
+        let indexes = || covered(&self.plan).map(|(_, step)| step.index as usize);
+        self.delivered = error.and_then(Error::index).is_none_or(|index| indexes().eq([index]));
     }
 
     /// A worker that pops inside `select!` would otherwise compete with its own cancelled pop, and
     /// see elements out of order. The wait costs nothing: an element ends that pop at once.
     pub(super) async fn wait_for_abandoned(&self, deadline: Instant) {
         let abandoned = &self.handle.core.abandoned;
-        if abandoned.has_pops(self.label) {
+        if abandoned.has_pops() {
             let limit = deadline.min(Instant::now() + LONGEST_SLICE * 2);
-            Box::pin(abandoned.wait_for_pops(self.label, limit)).await;
+            Box::pin(abandoned.wait_for_pops(self.label(), limit)).await;
         }
     }
 
@@ -112,6 +105,13 @@ impl<'a> Pops<'a> {
     }
 }
 
+/// Blocking pops, and others when they are alone. In a batch those are writes like any other: undoing
+/// one would break up what its neighbours did.
+fn covered(plan: &Plan) -> impl Iterator<Item = (usize, &Step)> {
+    let wanted = if plan.steps.len() == 1 { Flags::POPS } else { Flags::POPS | Flags::BLOCKS };
+    plan.steps.iter().enumerate().filter(move |(_, step)| step.flags.contains(wanted))
+}
+
 /// The shared connection, for a pop that does not block.
 #[async_trait]
 impl Lane for Pops<'_> {
@@ -130,7 +130,7 @@ impl Drop for Pops<'_> {
         if self.delivered {
             self.debt.taken.lock().clear();
         } else {
-            *self.debt.ticket.lock() = Some(self.handle.core.abandoned.begin(Some(self.label)));
+            *self.debt.ticket.lock() = Some(self.handle.core.abandoned.begin(Some(self.label())));
         }
     }
 }

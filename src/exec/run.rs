@@ -23,8 +23,7 @@ use crate::{
     topology::{Kind, endpoint},
 };
 use async_trait::async_trait;
-
-use futures::future::BoxFuture;
+use futures::{FutureExt, future::BoxFuture};
 use std::sync::Arc;
 use tokio::time::{Instant, sleep_until, timeout_at};
 use tracing::Instrument;
@@ -53,7 +52,7 @@ impl Lane for Handle {
 /// attempt that the caller has already made, with the whole plan on one shared connection.
 pub(crate) async fn execute<'a>(
     handle: &'a Handle,
-    plan: &Plan,
+    plan: &Arc<Plan>,
     first: Option<(Instant, Result<Answer>)>,
 ) -> Result<(Answer, Option<Pops<'a>>)> {
     let (hold, route) = (handle.core.work.hold(), &handle.route);
@@ -269,10 +268,12 @@ impl Call<'_> {
 }
 
 /// Puts a deadline on a step that sends nothing of the caller's.
-pub(crate) async fn within<T>(
+pub(crate) fn within<T>(
     deadline: Instant,
     waiting_for: &'static str,
     step: impl Future<Output = Result<T>>,
-) -> Result<T> {
-    timeout_at(deadline, step).await.unwrap_or_else(|_| Err(Error::timeout(waiting_for, None)))
+) -> impl Future<Output = Result<T>> {
+    // As an async function, it would have room for `step` twice.
+    timeout_at(deadline, step)
+        .map(move |outcome| outcome.unwrap_or_else(|_| Err(Error::timeout(waiting_for, None))))
 }
