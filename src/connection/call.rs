@@ -10,14 +10,15 @@ use parking_lot::{Mutex, MutexGuard};
 use std::{
     cell::Cell,
     pin::Pin,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::atomic::{AtomicBool, Ordering},
     task::{Context, Poll, Waker},
     time::Duration,
 };
 use tokio::time::Instant;
+use triomphe::Arc;
+
+/// It has no weak count, so its last holder gets at it without an atomic write.
+pub(super) type SharedCall = Arc<Call>;
 
 /// One or more whole commands, written back to back.
 #[repr(C)]
@@ -111,11 +112,11 @@ struct Trouble {
 
 thread_local! {
     /// A task that has had its reply usually sends again at once, and takes the same memory.
-    static SPARE: Cell<Option<Arc<Call>>> = const { Cell::new(None) };
+    static SPARE: Cell<Option<SharedCall>> = const { Cell::new(None) };
 }
 
 impl Call {
-    pub(super) fn new(request: Request, waker: Option<&Waker>) -> (Arc<Self>, Pending) {
+    pub(super) fn new(request: Request, waker: Option<&Waker>) -> (SharedCall, Pending) {
         let state = State {
             waker: waker.cloned(),
             trouble: None,
@@ -123,12 +124,12 @@ impl Call {
             frames: Buffer::EMPTY,
         };
         let (unwanted, task) = (AtomicBool::new(false), tokio::task::try_id());
-        Arc::new(Self { unwanted, task, request, state: Mutex::new(state) }).paired()
+        Self::paired(Arc::new(Self { unwanted, task, request, state: Mutex::new(state) }))
     }
 
     /// One plain command that fits inline.
     #[inline]
-    pub(super) fn small(wire: &[u8], timeout: Duration, waker: &Waker) -> (Arc<Self>, Pending) {
+    pub(super) fn small(wire: &[u8], timeout: Duration, waker: &Waker) -> (SharedCall, Pending) {
         let deadline = Deadline::After(timeout);
         if let Ok(Some(mut spare)) = SPARE.try_with(Cell::take)
             && let Some(Self { task, request, state, .. }) = Arc::get_mut(&mut spare)
@@ -137,15 +138,15 @@ impl Call {
             request.wire.overwrite(wire);
             (request.replies, request.deadline, request.expect) = (1, deadline, Expect::Replies);
             state.get_mut().waker = Some(waker.clone());
-            return spare.paired();
+            return Self::paired(spare);
         }
         let wire = Buffer::copy_of(wire);
         Self::new(Request { wire, replies: 1, deadline, expect: Expect::Replies }, Some(waker))
     }
 
     #[inline]
-    fn paired(self: Arc<Self>) -> (Arc<Self>, Pending) {
-        (Arc::clone(&self), Pending { call: Some(self) })
+    fn paired(call: SharedCall) -> (SharedCall, Pending) {
+        (Arc::clone(&call), Pending { call: Some(call) })
     }
 
     #[inline]
@@ -181,10 +182,10 @@ impl Call {
     }
 
     /// An error's `may_have_run` says whether any of the request was written.
-    pub(super) fn settle(self: Arc<Self>, outcome: Result<Answer>, deadline: Option<Instant>) {
+    pub(super) fn settle(call: SharedCall, outcome: Result<Answer>, deadline: Option<Instant>) {
         match outcome {
-            Ok(Answer { frames, has_errors: false }) => self.answer(|place| *place = frames),
-            outcome => self.finish(|state| {
+            Ok(Answer { frames, has_errors: false }) => Self::answer(call, |place| *place = frames),
+            outcome => Self::finish(call, |state| {
                 let trouble = state.trouble.get_or_insert_default();
                 (trouble.outcome, trouble.deadline) =
                     (Some(outcome), deadline.or(trouble.deadline));
@@ -194,16 +195,16 @@ impl Call {
 
     /// Settles the call with frames that hold no error, which `fill` puts in their place.
     #[inline]
-    pub(super) fn answer(self: Arc<Self>, fill: impl FnOnce(&mut Buffer)) {
-        self.finish(|state| {
+    pub(super) fn answer(call: SharedCall, fill: impl FnOnce(&mut Buffer)) {
+        Self::finish(call, |state| {
             fill(&mut state.frames);
             state.is_answered = true;
         });
     }
 
     #[inline]
-    fn finish(self: Arc<Self>, store: impl FnOnce(&mut State)) {
-        let mut state = self.state.lock();
+    fn finish(call: SharedCall, store: impl FnOnce(&mut State)) {
+        let mut state = call.state.lock();
         store(&mut state);
         if let Some(trouble) = &mut state.trouble {
             trouble.ticket = None;
@@ -212,7 +213,7 @@ impl Call {
         let waker = state.waker.take();
         drop(state);
         // Before the caller runs, so that it can use the call again.
-        drop(self);
+        drop(call);
         waker.into_iter().for_each(Waker::wake);
     }
 }
@@ -249,7 +250,7 @@ impl State {
 #[derive(Default)]
 pub(crate) struct Pending {
     /// Gone once the caller has been handed what finally became of the request.
-    call: Option<Arc<Call>>,
+    call: Option<SharedCall>,
 }
 
 impl Pending {

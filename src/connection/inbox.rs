@@ -1,9 +1,9 @@
 //! Where callers hand requests to the driver: one short critical section.
 
-use super::call::Call;
+use super::call::{Call, SharedCall};
 use crate::error::Error;
 use parking_lot::Mutex;
-use std::{ops::Range, sync::Arc, task::Waker};
+use std::{ops::Range, task::Waker};
 use tokio::sync::Notify;
 
 /// What the connection's owner wants of the driver, in rising urgency.
@@ -25,7 +25,7 @@ pub(super) struct Inbox {
 
 #[derive(Default)]
 struct State {
-    calls: Vec<Arc<Call>>,
+    calls: Vec<SharedCall>,
     driver: Option<Waker>,
     has_driver: bool,
     order: Order,
@@ -35,12 +35,12 @@ struct State {
 impl Inbox {
     /// Returns true if the caller must start the driver.
     #[inline]
-    pub(super) fn submit(&self, call: Arc<Call>) -> bool {
+    pub(super) fn submit(&self, call: SharedCall) -> bool {
         let mut state = self.state.lock();
         if let Some(reason) = &state.closed {
             let reason = reason.clone();
             drop(state);
-            call.settle(Err(reason), None);
+            Call::settle(call, Err(reason), None);
             return false;
         }
         state.calls.push(call);
@@ -69,7 +69,7 @@ impl Inbox {
     #[inline]
     pub(super) fn collect(
         &self,
-        empty: &mut Vec<Arc<Call>>,
+        empty: &mut Vec<SharedCall>,
         too_few: Range<usize>,
         driver: &Waker,
     ) -> Result<Order, usize> {
@@ -94,7 +94,7 @@ impl Inbox {
         state.closed = for_good.then(|| reason.clone());
         let (calls, driver) = (std::mem::take(&mut state.calls), state.driver.take());
         drop((state, driver));
-        calls.into_iter().for_each(|call| call.settle(Err(reason.clone()), None));
+        calls.into_iter().for_each(|call| Call::settle(call, Err(reason.clone()), None));
         self.on_close.notify_waiters();
     }
 

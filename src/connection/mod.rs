@@ -106,13 +106,13 @@ impl Connection {
     }
 
     #[inline]
-    fn submit(&self, (call, pending): (Arc<call::Call>, Pending)) -> Pending {
+    fn submit(&self, (call, pending): (call::SharedCall, Pending)) -> Pending {
         self.enqueue(call);
         pending
     }
 
     #[inline]
-    fn enqueue(&self, call: Arc<call::Call>) {
+    fn enqueue(&self, call: call::SharedCall) {
         if self.inbox.submit(call) {
             self.start_driver(None);
         }

@@ -37,12 +37,10 @@ impl Multi {
         match (errors.next().flatten(), errors.next().flatten()) {
             (Some(refusal), _) => {
                 *self = Self::Unproven;
-                match queue.pop(now) {
-                    Some(next) if next.expect == Expect::Transaction => {
-                        next.fail(Error::from_server(refusal).with_command(b"MULTI"));
-                    }
-                    Some(next) => queue.unpop(next),
-                    None => {}
+                if queue.first(now).is_some_and(|next| next.expect == Expect::Transaction)
+                    && let Some(next) = queue.pop()
+                {
+                    next.fail(Error::from_server(refusal).with_command(b"MULTI"));
                 }
             }
             (None, Some(stuck)) if !stuck.starts_with(b"EXECABORT") => {

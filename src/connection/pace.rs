@@ -6,7 +6,9 @@ use tokio::time::Instant;
 
 /// A write is worth splitting from this many commands and this long a wait for their replies.
 const FEWEST_TO_SPLIT: usize = 32;
-const SHORTEST_TO_SPLIT: Duration = Duration::from_micros(120);
+const SHORTEST_TO_SPLIT: Duration = Duration::from_micros(30);
+/// This much of a reply counts as one more command.
+const REPLY_BYTES_PER_COMMAND: usize = 1000;
 /// A longer wait for each command is the network's, or dwarfs the client's share of the work.
 const LONGEST_TO_SPLIT: Duration = Duration::from_micros(12);
 
@@ -18,6 +20,8 @@ pub(super) struct Pace {
     gathered: usize,
     /// When the only write in flight was made, until its first reply.
     lone_write: Option<Instant>,
+    /// The bytes read since the last such write was first answered. The next replies are likely as large.
+    heard: usize,
     /// One slow round may be chance.
     was_slow: bool,
     split: Split,
@@ -59,11 +63,21 @@ impl Pace {
         self.lone_write = was_idle.then_some(now);
     }
 
-    /// Replies have come. `owed` gives how many requests and commands are in flight.
+    /// `bytes` of replies have come. `owed` gives how many requests and commands are in flight.
     #[inline]
-    pub(super) fn hearing(&mut self, owed: impl FnOnce() -> (usize, usize), now: Instant) {
-        let Some(waited) = self.lone_write.take().map(|written| now - written) else { return };
+    pub(super) fn hearing(
+        &mut self,
+        bytes: usize,
+        owed: impl FnOnce() -> (usize, usize),
+        now: Instant,
+    ) {
+        let Some(waited) = self.lone_write.take().map(|written| now - written) else {
+            self.heard = self.heard.saturating_add(bytes);
+            return;
+        };
         let (requests, commands) = if waited >= SHORTEST_TO_SPLIT { owed() } else { (0, 0) };
+        let commands =
+            commands + std::mem::replace(&mut self.heard, bytes) / REPLY_BYTES_PER_COMMAND;
         let longest = LONGEST_TO_SPLIT.saturating_mul(commands.try_into().unwrap_or(u32::MAX));
         let is_slow = requests > 1 && commands >= FEWEST_TO_SPLIT && waited <= longest;
         if std::mem::replace(&mut self.was_slow, is_slow) && is_slow {
@@ -108,12 +122,17 @@ mod tests {
     use super::*;
 
     /// Whether the second of two such rounds is split.
-    fn splits(requests: usize, commands: usize, micros: u64) -> bool {
+    fn splits(requests: usize, commands: usize, reply_bytes: usize, micros: u64) -> bool {
         let (mut pace, start) = (Pace::default(), Instant::now());
+        pace.hearing(reply_bytes, || (0, 0), start);
         for _ in 0..2 {
             assert_eq!(pace.allowance(), usize::MAX);
             pace.wrote(true, start);
-            pace.hearing(|| (requests, commands), start + Duration::from_micros(micros));
+            pace.hearing(
+                reply_bytes,
+                || (requests, commands),
+                start + Duration::from_micros(micros),
+            );
         }
         if pace.allowance() == usize::MAX {
             return false;
@@ -129,11 +148,12 @@ mod tests {
 
     #[test]
     fn only_a_write_that_keeps_the_server_busy_is_split() {
-        assert!(splits(50, 50, 150));
-        assert!(splits(4, 400, 300));
-        assert!(!splits(64, 64, 50), "the server is quick");
-        assert!(!splits(50, 50, 1100), "the server is far");
-        assert!(!splits(16, 16, 150), "a system call costs more than it gains");
-        assert!(!splits(1, 400, 300), "there is one caller");
+        assert!(splits(50, 50, 3000, 50));
+        assert!(splits(4, 400, 3000, 300));
+        assert!(splits(8, 8, 200_000, 800), "large replies are work too");
+        assert!(!splits(64, 64, 3000, 25), "the server is quick");
+        assert!(!splits(50, 50, 3000, 1100), "the server is far");
+        assert!(!splits(16, 16, 1000, 150), "a system call costs more than it gains");
+        assert!(!splits(1, 400, 3000, 300), "there is one caller");
     }
 }

@@ -4,19 +4,19 @@
 //! written, so the queue is as large as its living callers make it and no larger.
 
 use super::{
-    call::{Call, Expect, Request},
+    call::{Call, Expect, Request, SharedCall},
     clock::Deadline,
-    detour::Detour,
+    detour::{Detour, Way},
 };
 use crate::error::Error;
-use std::{collections::VecDeque, sync::Arc};
+use std::collections::VecDeque;
 use tokio::time::Instant;
 
 /// How much may be left behind by callers who have gone, besides as much again as is really waiting.
 const SLACK: usize = 1 << 20;
 
 pub(super) struct Entry {
-    pub(super) call: Arc<Call>,
+    pub(super) call: SharedCall,
     pub(super) deadline: Instant,
     /// The request's bytes and the memory around them.
     pub(super) weight: usize,
@@ -27,14 +27,14 @@ pub(super) struct Entry {
 
 impl Entry {
     #[inline]
-    pub(super) fn new(call: Arc<Call>, deadline: Instant) -> Self {
+    pub(super) fn new(call: SharedCall, deadline: Instant) -> Self {
         let weight = call.request.wire.len() + size_of::<Call>();
         let Request { replies, expect, .. } = call.request;
         Self { deadline, weight, replies, expect, call }
     }
 
     pub(super) fn fail(self, error: Error) {
-        self.call.settle(Err(error), Some(self.deadline));
+        Call::settle(self.call, Err(error), Some(self.deadline));
     }
 
     #[inline]
@@ -59,7 +59,7 @@ impl Queue {
     #[inline]
     pub(super) fn admit(
         &mut self,
-        calls: &mut Vec<Arc<Call>>,
+        calls: &mut Vec<SharedCall>,
         deadline_of: impl Fn(&Call) -> Deadline,
         now: Instant,
     ) -> Option<Instant> {
@@ -88,15 +88,49 @@ impl Queue {
 
     /// The oldest request that its caller still waits for.
     #[inline]
-    pub(super) fn pop(&mut self, now: Instant) -> Option<Entry> {
-        loop {
-            let entry = self.entries.pop_front()?;
-            self.weight -= entry.weight;
-            if entry.is_wanted(now) {
-                return Some(entry);
-            }
-            entry.fail(Error::timeout("its turn to be sent", self.obstacle.as_ref()));
+    pub(super) fn first(&mut self, now: Instant) -> Option<&Entry> {
+        while !self.entries.front()?.is_wanted(now) {
+            self.fail_first();
         }
+        self.entries.front()
+    }
+
+    #[cold]
+    fn fail_first(&mut self) {
+        let error = Error::timeout("its turn to be sent", self.obstacle.as_ref());
+        self.pop().into_iter().for_each(|entry| entry.fail(error.clone()));
+    }
+
+    /// The same for the main socket, once those ahead of it have taken the detour. See [`Detour::way`].
+    #[inline]
+    pub(super) fn first_for_main(
+        &mut self,
+        is_clogged: bool,
+        mut must_follow_main: impl FnMut(&Entry) -> bool,
+        now: Instant,
+    ) -> Option<&Entry> {
+        loop {
+            self.first(now)?;
+            let entry = self.entries.front()?;
+            let detour = self.detour.as_mut().filter(|it| is_clogged || it.may_concern(entry));
+            match detour.map(|it| it.way(entry, is_clogged, || must_follow_main(entry), now)) {
+                None | Some(Way::Main) => return self.entries.front(),
+                Some(Way::Wait) => return None,
+                Some(Way::Side(side, ticket)) => {
+                    let Entry { call, deadline, weight, .. } = self.entries.pop_front()?;
+                    self.weight -= weight;
+                    call.divert(ticket, deadline);
+                    side.enqueue(call);
+                }
+            }
+        }
+    }
+
+    /// Takes out what `first` gave.
+    #[inline]
+    pub(super) fn pop(&mut self) -> Option<Entry> {
+        self.weight -= self.entries.front()?.weight;
+        self.entries.pop_front()
     }
 
     pub(super) fn unpop(&mut self, entry: Entry) {
@@ -108,8 +142,8 @@ impl Queue {
     pub(super) fn sweep(&mut self, now: Instant) -> Option<Instant> {
         self.detour.iter_mut().for_each(|detour| detour.forget_old_replies(now));
         let mut wanted = VecDeque::new();
-        while let Some(entry) = self.pop(now) {
-            wanted.push_back(entry);
+        while self.first(now).is_some() {
+            wanted.extend(self.pop());
         }
         self.entries = wanted;
         self.weight = self.entries.iter().map(|entry| entry.weight).sum();

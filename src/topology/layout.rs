@@ -6,7 +6,11 @@ use super::{
     warden::Post,
 };
 use crate::{config::Address, node::Node};
-use std::{ops::RangeInclusive, sync::Arc, time::Duration};
+use std::{
+    ops::RangeInclusive,
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
 use tokio::time::Instant;
 
 /// How long a primary without slots is kept after the last redirect to it.
@@ -43,6 +47,7 @@ impl Topology {
             named.elapsed() < GUEST_STAY && new.node_at(&guest.address).is_none()
         });
         self.table.store(Arc::clone(&new));
+        self.is_single.store(false, Ordering::Release);
 
         let nodes = |table: &'_ Table| -> Vec<Arc<Node>> {
             table.primaries().chain(table.replicas()).cloned().collect()
@@ -81,7 +86,10 @@ impl Topology {
         let _editing = self.editing.lock();
         let old = self.table.load_full();
         if matches!(old.kind, Kind::Unknown | Kind::Presumed) {
-            self.table.store(Arc::new(Table { kind, ..Table::clone(&old) }));
+            let new = Arc::new(Table { kind, ..Table::clone(&old) });
+            self.table.store(Arc::clone(&new));
+            let is_single = kind == Kind::Single && self.single.set(new).is_ok();
+            self.is_single.store(is_single, Ordering::Release);
         }
     }
 

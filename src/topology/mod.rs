@@ -24,7 +24,13 @@ use crate::{
 };
 use arc_swap::{ArcSwap, Guard};
 use parking_lot::Mutex;
-use std::sync::Arc;
+use std::{
+    ops::Deref,
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 use tokio::{
     sync::watch,
     time::{Instant, timeout_at},
@@ -33,6 +39,9 @@ use warden::{NodeMaker, Post};
 
 pub(crate) struct Topology {
     table: ArcSwap<Table>,
+    /// The table while `is_single`. Reading it here takes no atomic write.
+    single: OnceLock<Arc<Table>>,
+    is_single: AtomicBool,
     /// Held to replace the table, and never across I/O.
     editing: Mutex<layout::Guests>,
     changes: watch::Sender<()>,
@@ -40,6 +49,23 @@ pub(crate) struct Topology {
     refresher: refresh::Refresher,
     /// The dial by which `settle` learns what the seed is.
     first_contact: Kept<()>,
+}
+
+pub(crate) enum Current<'a> {
+    Single(&'a Arc<Table>),
+    Loaded(Guard<Arc<Table>>),
+}
+
+impl Deref for Current<'_> {
+    type Target = Arc<Table>;
+
+    #[inline]
+    fn deref(&self) -> &Arc<Table> {
+        match self {
+            Self::Single(table) => table,
+            Self::Loaded(table) => table,
+        }
+    }
 }
 
 impl Topology {
@@ -51,6 +77,8 @@ impl Topology {
             let seed = nodes.at(&nodes.config.address, Post::Seed);
             Self {
                 table: ArcSwap::from_pointee(Table::of_one(Kind::Unknown, seed)),
+                single: OnceLock::new(),
+                is_single: AtomicBool::new(false),
                 editing: Mutex::default(),
                 changes: watch::Sender::default(),
                 nodes,
@@ -107,8 +135,11 @@ impl Topology {
 
     /// Not to be held across an await.
     #[inline]
-    pub(crate) fn table(&self) -> Guard<Arc<Table>> {
-        self.table.load()
+    pub(crate) fn table(&self) -> Current<'_> {
+        match self.single.get() {
+            Some(table) if self.is_single.load(Ordering::Acquire) => Current::Single(table),
+            _ => Current::Loaded(self.table.load()),
+        }
     }
 
     /// Fires whenever some slot has a new primary.

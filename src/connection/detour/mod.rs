@@ -9,12 +9,13 @@ mod side;
 pub(super) use ledger::{Ledger, Ticket};
 
 use super::{
+    Connection,
     call::{Expect, TaskId},
     dial::Dialer,
     inbox::Inbox,
     queue::Entry,
 };
-use crate::{error::Error, resp::Buffer};
+use crate::resp::Buffer;
 use side::Side;
 use std::{
     collections::{HashSet, VecDeque},
@@ -37,10 +38,9 @@ pub(super) struct Detour {
 }
 
 /// What becomes of a request whose turn has come.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Way {
+pub(super) enum Way<'a> {
     Main,
-    Side,
+    Side(&'a Connection, Ticket),
     /// For a dial, or for requests on the other socket that it must follow. It holds up those behind it.
     Wait,
 }
@@ -110,7 +110,7 @@ impl Detour {
         is_clogged: bool,
         must_follow_main: impl FnOnce() -> bool,
         now: Instant,
-    ) -> Way {
+    ) -> Way<'_> {
         if entry.expect == Expect::Login {
             return Way::Main;
         }
@@ -121,27 +121,24 @@ impl Detour {
         if !(must_follow_side || prefers_side && is_open) {
             // The tickets must all be for one socket.
             let may_dial = prefers_side && side.tasks.is_empty();
-            if may_dial && self.side.dial(&self.dialer, now) { Way::Wait } else { Way::Main }
-        } else if !is_open || (!prefers_side && side.bulk == 0) {
-            // If it followed small calls, a task that always has one under way would never come back.
+            let waits = may_dial && self.side.dial(&self.dialer, now);
+            return if waits { Way::Wait } else { Way::Main };
+        }
+        // If it followed small calls, a task that always has one under way would never come back.
+        let (Side::Open(connection), true) =
+            (&self.side, is_open && (prefers_side || side.bulk > 0))
+        else {
             side.is_awaited = true;
-            Way::Wait
-        } else if !must_follow_main() {
-            Way::Side
+            return Way::Wait;
+        };
+        drop(side);
+        if !must_follow_main() {
+            Way::Side(connection, Ticket::new(&self.ledger, entry.call.task, is_bulk))
         } else if is_bulk || must_follow_side {
             Way::Wait
         } else {
             Way::Main
         }
-    }
-
-    pub(super) fn divert(&self, entry: Entry) {
-        let Side::Open(side) = &self.side else {
-            return entry.fail(Error::connection("the second socket has closed"));
-        };
-        let ticket = Ticket::new(&self.ledger, entry.call.task, self.is_bulk(&entry));
-        entry.call.divert(ticket, entry.deadline);
-        side.enqueue(entry.call);
     }
 
     pub(super) fn note_bulk_reply(&mut self, entry: &Entry, now: Instant) {

@@ -5,7 +5,7 @@ mod deadlines;
 mod transfer;
 
 use super::{
-    call::Call,
+    call::SharedCall,
     clock::Backoff,
     detour::{Detour, Ledger},
     dial::{Dialer, Socket, Stream},
@@ -68,7 +68,7 @@ pub(super) struct Driver {
     session: Option<Session>,
     /// Renews the credentials of the current socket, if they expire.
     renewal: Option<BoxFuture<'static, ()>>,
-    collected: Vec<Arc<Call>>,
+    collected: Vec<SharedCall>,
     order: Order,
     leaving_since: Option<Instant>,
     client_closing: BoxFuture<'static, ()>,

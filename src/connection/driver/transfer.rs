@@ -35,11 +35,12 @@ impl Driver {
             let Poll::Ready(count) = pin!(stream.read_buf(session.inbound.room())).poll(cx) else {
                 return Ok(());
             };
-            match count.map_err(broken)? {
-                0 => return Err(Error::connection("the server closed the connection")),
-                count => total += count,
+            let count = count.map_err(broken)?;
+            if count == 0 {
+                return Err(Error::connection("the server closed the connection"));
             }
-            self.pace.hearing(|| (session.owed(), session.owed_work()), now);
+            total += count;
+            self.pace.hearing(count, || (session.owed(), session.owed_work()), now);
             answered += self.receive(now)?;
             if total >= BULK_QUANTUM {
                 let_others_run(cx);

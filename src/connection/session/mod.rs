@@ -4,7 +4,7 @@ mod receiving;
 mod sending;
 
 use super::{
-    call::{Call, Expect},
+    call::{Call, Expect, SharedCall},
     clock::after,
     inbound::Inbound,
     multi::Multi,
@@ -45,7 +45,7 @@ pub(super) struct Session {
     sent_weight: usize,
     batch: Vec<u8>,
     /// A request that has been begun, and how much of it is written.
-    partial: Option<(Arc<Call>, usize)>,
+    partial: Option<(SharedCall, usize)>,
     /// How many frames the oldest request has had.
     received: usize,
     /// The oldest request's answer is past the limit, and is dropped as it comes.
@@ -130,7 +130,7 @@ impl Session {
 
     /// The server's work on what is in flight, in small commands. A long one counts as several.
     pub(super) fn owed_work(&self) -> usize {
-        let work = |entry: &Entry| entry.replies.max(entry.call.request.wire.len() / 100);
+        let work = |entry: &Entry| entry.replies.max((entry.weight - size_of::<Call>()) / 100);
         self.sent.iter().map(|sent| work(&sent.entry)).sum()
     }
 

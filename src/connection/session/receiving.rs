@@ -4,7 +4,7 @@ use super::{BATCH, Sent, Session};
 use crate::{
     config::Config,
     connection::{
-        call::Expect,
+        call::{Call, Expect},
         detour::BULK,
         notice::{self, Listener},
         queue::Queue,
@@ -86,7 +86,7 @@ impl Session {
             && !is_probe
             && let Some(frames) = self.inbound.take_small_answer()
         {
-            entry.call.answer(|place| place.overwrite(frames));
+            Call::answer(entry.call, |place| place.overwrite(frames));
             return Ok(());
         }
         self.answer_other(Sent { entry, is_probe, released: false }, too_large, queue, now)
@@ -119,7 +119,7 @@ impl Session {
             detour.note_bulk_reply(&entry, now);
         }
         let outcome = if too_large { Err(too_large_for(&self.config)) } else { Ok(answer) };
-        entry.call.settle(outcome, Some(entry.deadline));
+        Call::settle(entry.call, outcome, Some(entry.deadline));
         Ok(())
     }
 

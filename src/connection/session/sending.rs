@@ -3,11 +3,10 @@
 use super::{BATCH, Sent, Session};
 use crate::connection::{
     call::Expect,
-    detour::{OnMain, Way},
+    detour::OnMain,
     multi::Multi,
-    queue::Queue,
+    queue::{Entry, Queue},
 };
-use std::sync::Arc;
 use tokio::time::Instant;
 
 impl Session {
@@ -30,50 +29,47 @@ impl Session {
 
     #[inline]
     fn stage(&mut self, queue: &mut Queue, now: Instant) {
-        let (is_clogged, mut on_main) = (self.is_clogged, OnMain::default());
+        let mut on_main = OnMain::default();
         while self.sent_weight < self.config.request_budget {
-            let Some(mut entry) = queue.pop(now) else { return };
-            if let Some(detour) = &mut queue.detour
-                && (is_clogged || detour.may_concern(&entry))
-            {
-                let sent = self.sent.iter().map(|sent| &sent.entry);
-                match detour.way(&entry, is_clogged, || on_main.precedes(&entry, sent, now), now) {
-                    Way::Main => {}
-                    Way::Wait => return queue.unpop(entry),
-                    Way::Side => {
-                        detour.divert(entry);
-                        continue;
-                    }
-                }
-            }
-            if entry.expect == Expect::Login {
-                if self.multi == Multi::Asked {
-                    return queue.unpop(entry);
-                }
-                self.multi = Multi::Unproven;
-            }
-            let is_probe = entry.expect == Expect::Transaction && self.multi != Multi::Allowed;
-            if is_probe {
-                queue.unpop(entry);
-                if self.multi == Multi::Asked {
-                    return;
-                }
-                entry = self.multi.probe(self.config.timeout, now);
+            let must_follow = |entry: &Entry| {
+                on_main.precedes(entry, self.sent.iter().map(|sent| &sent.entry), now)
+            };
+            let Some(entry) = queue.first_for_main(self.is_clogged, must_follow, now) else {
+                return;
+            };
+            match (entry.expect, self.multi) {
+                (Expect::Login | Expect::Transaction, Multi::Asked) => return,
+                (Expect::Login, _) => self.multi = Multi::Unproven,
+                (Expect::Transaction, Multi::Unproven) => return self.stage_probe(now),
+                _ => {}
             }
             let wire = &entry.call.request.wire;
             let fits = self.batch.len() + wire.len() <= BATCH;
-            if fits || is_probe {
+            if fits {
                 self.batch.extend_from_slice(wire);
             } else if self.staged > 0 {
-                return queue.unpop(entry);
+                return;
             }
-            self.staged += 1;
-            self.sent_weight += entry.weight;
-            self.sent.push_back(Sent { entry, released: false, is_probe });
+            let Some(entry) = queue.pop() else { return };
+            self.note_staged(entry, false);
             if !fits {
                 return;
             }
         }
+    }
+
+    #[cold]
+    fn stage_probe(&mut self, now: Instant) {
+        let probe = self.multi.probe(self.config.timeout, now);
+        self.batch.extend_from_slice(&probe.call.request.wire);
+        self.note_staged(probe, true);
+    }
+
+    #[inline(always)]
+    fn note_staged(&mut self, entry: Entry, is_probe: bool) {
+        self.staged += 1;
+        self.sent_weight += entry.weight;
+        self.sent.push_back(Sent { entry, released: false, is_probe });
     }
 
     #[inline]
@@ -98,7 +94,7 @@ impl Session {
                 break;
             }
             let len = entry.call.request.wire.len();
-            self.partial = (count < len).then(|| (Arc::clone(&entry.call), count));
+            self.partial = (count < len).then(|| (entry.call.clone(), count));
             count = count.saturating_sub(len);
             self.staged -= 1;
         }
