@@ -19,6 +19,10 @@ impl Runtime {
         self.spawn_boxed(Box::pin(work))
     }
 
+    pub(crate) fn workers(&self) -> usize {
+        self.0.metrics().num_workers()
+    }
+
     /// Runs `work` as if on this runtime. `None` outside any, where the thread may be ending.
     pub(crate) fn inside<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
         let _entered = Handle::try_current().ok().map(|_| self.0.enter())?;

@@ -130,7 +130,7 @@ impl Row {
     pub fn schedule(&self, rounds: usize, timed: Duration) -> (usize, Duration) {
         let few = (rounds / 2).max(1);
         match self.workload {
-            Workload::Commands(Lrange) if self.shape.size >= 1_000_000 => (few, timed),
+            Workload::Commands(Lrange) if self.shape.size >= 1_000_000 => (few, 10 * timed),
             // A long round would add more orders than the stock began with.
             Workload::Stock if self.shape.size > 0 => (few, timed),
             Workload::Beside(_) => (few, 10 * timed),

@@ -161,8 +161,8 @@ impl<'a, T: Send + 'static> Cmd<'a, T> {
 impl<'a, T> Planned<'a, T> {
     #[inline]
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<T>> {
-        if let State::Sent(sent, _) = &mut self.state {
-            if let Some(value) = sent.try_read(|frames| self.decoder.try_lone(frames)) {
+        if let State::Sent(first) = &mut self.state {
+            if let Some(value) = first.sent.try_read(|frames| self.decoder.try_lone(frames)) {
                 self.state = State::Done;
                 return Poll::Ready(Ok(value));
             }

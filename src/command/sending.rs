@@ -2,9 +2,9 @@
 
 use super::decode::{Decoder, Settled};
 use crate::{
-    connection::{Answer, Deadline, Expect, Hold, Request},
+    connection::{Answer, Deadline, Hold, Request},
     error::{Error, Result},
-    exec::{Command, Flags, Handle, InFlight, Local, Plan, Pops, execute},
+    exec::{Command, Flags, Handle, InFlight, Local, Plan, Pledge, Pops, execute, expectation},
     resp::{Buffer, INLINE},
 };
 use futures::{FutureExt, future::BoxFuture};
@@ -25,11 +25,42 @@ pub(super) type Executed<'a> = (Answer, Option<Pops<'a>>);
 
 pub(super) enum State<'a> {
     Unsent,
-    /// The first attempt, made without the request loop, which most calls never need. A script call
-    /// often does, so it keeps `close` waiting.
-    Sent(InFlight<'a>, Option<Box<Hold>>),
+    Sent(FirstAttempt<'a>),
     Looping(SyncWrapper<BoxFuture<'a, Result<Executed<'a>>>>),
     Done,
+}
+
+/// Made without the request loop, which most calls never need.
+pub(super) struct FirstAttempt<'a> {
+    pub(super) sent: InFlight<'a>,
+    sequel: Option<Box<Sequel<'a>>>,
+}
+
+/// For a call that may well have more to send, and so keeps `close` waiting: a script, or a pop.
+struct Sequel<'a> {
+    hold: Hold,
+    pop: Option<Pledge<'a>>,
+}
+
+impl<'a> Sequel<'a> {
+    fn of(handle: &'a Handle, body: &Body) -> Result<Box<Self>> {
+        let pop = match body {
+            Body::One(pop) if pop.flags.contains(Flags::POPS) => Some(Pledge::new(handle, pop)?),
+            _ => None,
+        };
+        Ok(Box::new(Self { hold: handle.core.work.hold(), pop }))
+    }
+}
+
+impl Drop for FirstAttempt<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(sequel) = self.sequel.as_mut().filter(|_| !self.sent.is_settled())
+            && let Some(pledge) = sequel.pop.take()
+        {
+            pledge.redeem(&mut self.sent, &sequel.hold);
+        }
+    }
 }
 
 impl Body {
@@ -83,6 +114,7 @@ impl<'a> State<'a> {
                 command.finish()?;
                 (command.flags, handle.direct(&table, command.flags, command.encoder.keys()))
             }
+            Body::Many(plan) if plan.flags.contains(Flags::POPS) => (plan.flags, None),
             Body::Many(plan) => (plan.flags, handle.direct(&table, plan.flags, plan.keys())),
         };
         let (Some(node), 1..) = (node, body.steps()) else {
@@ -94,25 +126,21 @@ impl<'a> State<'a> {
             self.enter_loop(handle, body, None);
             return Ok(false);
         };
-        let deadline = Deadline::After(handle.timeout);
+        let has_sequel = flags.intersects(Flags::SCRIPT | Flags::POPS);
+        let sequel = has_sequel.then(|| Sequel::of(handle, body)).transpose()?;
+        let (deadline, expect) = (Deadline::After(handle.timeout), expectation(flags));
         let pending = match body {
             Body::One(command) if command.encoder.wire().len() <= INLINE => {
-                node.shared.send_small(command.encoder.wire(), handle.timeout, waker)
+                node.shared.send_small(command.encoder.wire(), expect, handle.timeout, waker)
             }
             Body::One(command) => {
                 let wire = command.encoder.share_wire();
-                node.shared.send_waking(
-                    Request { wire, replies: 1, deadline, expect: Expect::Replies },
-                    Some(waker),
-                )
+                node.shared.send_waking(Request { wire, replies: 1, deadline, expect }, Some(waker))
             }
             Body::Many(plan) => node.shared.send_waking(plan.request(deadline), Some(waker)),
         };
-        let hold = flags.contains(Flags::SCRIPT).then(|| Box::new(handle.core.work.hold()));
-        *self = Self::Sent(
-            InFlight::new(pending, flags.contains(Flags::WRITES), &handle.core.abandoned),
-            hold,
-        );
+        let sent = InFlight::new(pending, flags.contains(Flags::WRITES), &handle.core.abandoned);
+        *self = Self::Sent(FirstAttempt { sent, sequel });
         Ok(true)
     }
 
@@ -139,11 +167,11 @@ impl<'a> State<'a> {
         cx: &mut Context<'_>,
     ) -> Poll<Result<Executed<'a>>> {
         let executed = match self {
-            Self::Sent(sent, hold) => match ready!(sent.poll_outcome(cx)) {
+            Self::Sent(first) => match ready!(first.sent.poll_outcome(cx)) {
                 (Ok(answer), _) if !answer.has_errors => Ok((answer, None)),
                 (outcome, deadline) => {
                     // The loop takes its own hold when it is first polled.
-                    let _hold = hold.take();
+                    let _hold = first.sequel.as_ref().map(|sequel| sequel.hold.clone());
                     self.enter_loop(
                         handle,
                         body,

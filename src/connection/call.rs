@@ -127,21 +127,26 @@ impl Call {
         Self::paired(Arc::new(Self { unwanted, task, request, state: Mutex::new(state) }))
     }
 
-    /// One plain command that fits inline.
+    /// One command that fits inline.
     #[inline]
-    pub(super) fn small(wire: &[u8], timeout: Duration, waker: &Waker) -> (SharedCall, Pending) {
+    pub(super) fn small(
+        wire: &[u8],
+        expect: Expect,
+        timeout: Duration,
+        waker: &Waker,
+    ) -> (SharedCall, Pending) {
         let deadline = Deadline::After(timeout);
         if let Ok(Some(mut spare)) = SPARE.try_with(Cell::take)
             && let Some(Self { task, request, state, .. }) = Arc::get_mut(&mut spare)
         {
             *task = tokio::task::try_id();
             request.wire.overwrite(wire);
-            (request.replies, request.deadline, request.expect) = (1, deadline, Expect::Replies);
+            (request.replies, request.deadline, request.expect) = (1, deadline, expect);
             state.get_mut().waker = Some(waker.clone());
             return Self::paired(spare);
         }
         let wire = Buffer::copy_of(wire);
-        Self::new(Request { wire, replies: 1, deadline, expect: Expect::Replies }, Some(waker))
+        Self::new(Request { wire, replies: 1, deadline, expect }, Some(waker))
     }
 
     #[inline]

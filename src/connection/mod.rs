@@ -99,10 +99,16 @@ impl Connection {
         self.submit(call::Call::new(request, waker))
     }
 
-    /// Like `send_waking`, for one plain command that fits inline.
+    /// Like `send_waking`, for one command that fits inline.
     #[inline]
-    pub(crate) fn send_small(&self, wire: &[u8], timeout: Duration, waker: &Waker) -> Pending {
-        self.submit(call::Call::small(wire, timeout, waker))
+    pub(crate) fn send_small(
+        &self,
+        wire: &[u8],
+        expect: Expect,
+        timeout: Duration,
+        waker: &Waker,
+    ) -> Pending {
+        self.submit(call::Call::small(wire, expect, timeout, waker))
     }
 
     #[inline]

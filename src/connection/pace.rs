@@ -7,6 +7,8 @@ use tokio::time::Instant;
 /// A write is worth splitting from this many commands and this long a wait for their replies.
 const FEWEST_TO_SPLIT: usize = 32;
 const SHORTEST_TO_SPLIT: Duration = Duration::from_micros(30);
+/// The same on a runtime with several workers, where each further round also wakes a thread.
+const SHORTEST_WITH_WORKERS: Duration = Duration::from_micros(120);
 /// This much of a reply counts as one more command.
 const REPLY_BYTES_PER_COMMAND: usize = 1000;
 /// A longer wait for each command is the network's, or dwarfs the client's share of the work.
@@ -14,6 +16,7 @@ const LONGEST_TO_SPLIT: Duration = Duration::from_micros(12);
 
 #[derive(Default)]
 pub(super) struct Pace {
+    has_workers: bool,
     /// Callers who have been answered, and will probably send again.
     expected: usize,
     /// How many had sent again when the driver last chose to wait for more.
@@ -40,6 +43,10 @@ enum Split {
 }
 
 impl Pace {
+    pub(super) fn with_workers(workers: usize) -> Self {
+        Self { has_workers: workers > 1, ..Self::default() }
+    }
+
     /// The numbers of waiting requests at which the driver lets other tasks run first: a woken driver
     /// runs next on tokio's multi-thread runtime, and would pay a system call for almost every command.
     #[inline]
@@ -75,7 +82,8 @@ impl Pace {
             self.heard = self.heard.saturating_add(bytes);
             return;
         };
-        let (requests, commands) = if waited >= SHORTEST_TO_SPLIT { owed() } else { (0, 0) };
+        let shortest = if self.has_workers { SHORTEST_WITH_WORKERS } else { SHORTEST_TO_SPLIT };
+        let (requests, commands) = if waited >= shortest { owed() } else { (0, 0) };
         let commands =
             commands + std::mem::replace(&mut self.heard, bytes) / REPLY_BYTES_PER_COMMAND;
         let longest = LONGEST_TO_SPLIT.saturating_mul(commands.try_into().unwrap_or(u32::MAX));
@@ -121,9 +129,12 @@ impl Pace {
 mod tests {
     use super::*;
 
+    /// Requests, commands, bytes of replies, and µs until those come.
+    type Round = (usize, usize, usize, u64);
+
     /// Whether the second of two such rounds is split.
-    fn splits(requests: usize, commands: usize, reply_bytes: usize, micros: u64) -> bool {
-        let (mut pace, start) = (Pace::default(), Instant::now());
+    fn splits_on(workers: usize, (requests, commands, reply_bytes, micros): Round) -> bool {
+        let (mut pace, start) = (Pace::with_workers(workers), Instant::now());
         pace.hearing(reply_bytes, || (0, 0), start);
         for _ in 0..2 {
             assert_eq!(pace.allowance(), usize::MAX);
@@ -148,12 +159,14 @@ mod tests {
 
     #[test]
     fn only_a_write_that_keeps_the_server_busy_is_split() {
-        assert!(splits(50, 50, 3000, 50));
-        assert!(splits(4, 400, 3000, 300));
-        assert!(splits(8, 8, 200_000, 800), "large replies are work too");
-        assert!(!splits(64, 64, 3000, 25), "the server is quick");
-        assert!(!splits(50, 50, 3000, 1100), "the server is far");
-        assert!(!splits(16, 16, 1000, 150), "a system call costs more than it gains");
-        assert!(!splits(1, 400, 3000, 300), "there is one caller");
+        assert!(splits_on(1, (50, 50, 3000, 50)));
+        assert!(!splits_on(2, (50, 50, 3000, 50)), "waking a thread costs more than it gains");
+        assert!(splits_on(2, (50, 50, 3000, 150)));
+        assert!(splits_on(1, (4, 400, 3000, 300)));
+        assert!(splits_on(1, (8, 8, 200_000, 800)), "large replies are work too");
+        assert!(!splits_on(1, (64, 64, 3000, 25)), "the server is quick");
+        assert!(!splits_on(1, (50, 50, 3000, 1100)), "the server is far");
+        assert!(!splits_on(1, (16, 16, 1000, 150)), "a system call costs more than it gains");
+        assert!(!splits_on(1, (1, 400, 3000, 300)), "there is one caller");
     }
 }

@@ -119,6 +119,10 @@ macro_rules! floats {
             fn write_arg(&self, out: ArgWriter<'_>) -> Written {
                 if self.is_nan() {
                     out.reject("NaN cannot be an argument")
+                } else if (1.0..(1_u64 << Self::MANTISSA_DIGITS) as Self).contains(&self.abs())
+                    && *self as i64 as Self == *self
+                {
+                    (*self as i64).write_arg(out)
                 } else if *self == 0.0 || (1e-6..1e17).contains(&self.abs()) {
                     out.display(self)
                 } else {

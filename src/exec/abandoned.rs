@@ -143,6 +143,10 @@ impl<'a> InFlight<'a> {
         Self { pending, abandoned: writes.then_some(abandoned) }
     }
 
+    pub(crate) fn is_settled(&self) -> bool {
+        self.pending.is_settled()
+    }
+
     /// See [`Pending::try_read`].
     #[inline]
     pub(crate) fn try_read<T>(&mut self, read: impl FnOnce(&Buffer) -> Option<T>) -> Option<T> {

@@ -71,7 +71,7 @@ impl Handle {
         flags: Flags,
         keys: impl Iterator<Item = &'k [u8]>,
     ) -> Option<&'a Arc<Node>> {
-        if self.dedicated || flags.intersects(Flags::BLOCKS | Flags::POPS) {
+        if self.dedicated || flags.contains(Flags::BLOCKS) {
             return None;
         }
         self.route.sole_node(table, flags, keys)

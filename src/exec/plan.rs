@@ -142,7 +142,8 @@ impl Plan {
     }
 }
 
-pub(super) fn expectation(flags: Flags) -> Expect {
+#[inline]
+pub(crate) fn expectation(flags: Flags) -> Expect {
     if flags.intersects(Flags::OPENS | Flags::WATCHES) {
         Expect::Transaction
     } else if flags.contains(Flags::POPS) {

@@ -53,14 +53,13 @@ impl<'a> Pops<'a> {
         if covered(plan).next().is_none() {
             return Ok(None);
         }
-        let debt = Arc::new(Debt {
-            core: Arc::clone(&handle.core),
-            runtime: Runtime::current()?,
-            hold: hold.clone(),
-            taken: Mutex::default(),
-            ticket: Mutex::default(),
-        });
-        Ok(Some(Self { handle, debt, plan: Arc::clone(plan), delivered: false }))
+        Ok(Some(Self::new(handle, Arc::clone(plan), hold.clone(), Runtime::current()?)))
+    }
+
+    fn new(handle: &'a Handle, plan: Arc<Plan>, hold: Hold, runtime: Runtime) -> Self {
+        let (core, taken, ticket) = (Arc::clone(&handle.core), Mutex::default(), Mutex::default());
+        let debt = Arc::new(Debt { core, runtime, hold, taken, ticket });
+        Self { handle, debt, plan, delivered: false }
     }
 
     /// Tells pops from the same place apart from others.
@@ -102,6 +101,27 @@ impl<'a> Pops<'a> {
         let mut lease = popping.lease.take().ok_or_else(Error::closed)?;
         lease.confirm_clean();
         Ok((answer, lease))
+    }
+}
+
+/// All that the first attempt at a lone pop keeps of [`Pops`], which it needs only if it is given up.
+pub(crate) struct Pledge<'a> {
+    handle: &'a Handle,
+    command: Command,
+    runtime: Runtime,
+}
+
+impl<'a> Pledge<'a> {
+    pub(crate) fn new(handle: &'a Handle, command: &Command) -> Result<Self> {
+        Ok(Self { handle, command: command.clone(), runtime: Runtime::current()? })
+    }
+
+    /// Puts back whatever `sent` takes.
+    #[cold]
+    pub(crate) fn redeem(mut self, sent: &mut InFlight<'_>, hold: &Hold) {
+        let plan = Arc::new(Plan::lone(&mut self.command));
+        let pops = Pops::new(self.handle, plan, hold.clone(), self.runtime);
+        pops.debt.follow(sent, pops.plan.wire_of(0), &mut None);
     }
 }
 
@@ -153,9 +173,20 @@ impl Popping<'_> {
 
 impl Drop for Popping<'_> {
     fn drop(&mut self) {
-        self.sent.abandon(|| {
-            let (command, debt, lease) =
-                (self.command.to_vec(), Arc::clone(self.debt), self.lease.take());
+        self.debt.follow(&mut self.sent, self.command, &mut self.lease);
+    }
+}
+
+impl Debt {
+    /// Unless `sent` is settled, takes it and its connection over.
+    fn follow(
+        self: &Arc<Self>,
+        sent: &mut InFlight<'_>,
+        command: &[u8],
+        lease: &mut Option<Lease>,
+    ) {
+        sent.abandon(|| {
+            let (command, debt, lease) = (command.to_vec(), Arc::clone(self), lease.take());
             Some(Box::new(move |outcome| {
                 if let Ok(answer) = outcome {
                     debt.note(&command, Answer { frames: answer.frames.clone(), ..*answer });
@@ -165,9 +196,7 @@ impl Drop for Popping<'_> {
             }))
         });
     }
-}
 
-impl Debt {
     fn note(&self, command: &[u8], answer: Answer) {
         if !answer.ends_in_nil() {
             self.taken.lock().push((Buffer::copy_of(command), answer.frames));

@@ -56,12 +56,9 @@ pub(crate) async fn execute<'a>(
     first: Option<(Instant, Result<Answer>)>,
 ) -> Result<(Answer, Option<Pops<'a>>)> {
     let (hold, route) = (handle.core.work.hold(), &handle.route);
-    if let Some((deadline, outcome)) = first {
-        let call = Call { handle, route, lane: handle, deadline };
-        return Ok((call.persist(plan, Some(outcome)).await?, None));
-    }
     let wait_end = after(Instant::now(), plan.wait());
-    let deadline = after(wait_end, handle.timeout);
+    let (deadline, first) = first.unzip();
+    let deadline = deadline.unwrap_or_else(|| after(wait_end, handle.timeout));
     let pops = Pops::of(handle, plan, &hold)?;
     let pooled = Pooled { handle, pops: pops.as_ref(), hold: &hold, wait_end };
     let lane: &dyn Lane = match &pops {
@@ -69,7 +66,11 @@ pub(crate) async fn execute<'a>(
         Some(pops) => pops,
         None => handle,
     };
-    let answer = Call { handle, route, lane, deadline }.run(plan).await?;
+    let call = Call { handle, route, lane, deadline };
+    let answer = match first {
+        Some(_) => call.persist(plan, first).await?,
+        None => call.run(plan).await?,
+    };
     Ok((answer, pops))
 }
 

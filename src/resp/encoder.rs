@@ -147,14 +147,15 @@ impl Encoder {
     /// Remembers the argument that has just been written, if it is a key.
     #[inline]
     fn note_key(&mut self, end: usize, len: usize) {
-        if matches!(self.marks, KeyMarks::All | KeyMarks::KeyThenValue) {
+        let marks = self.marks;
+        if matches!(marks, KeyMarks::All | KeyMarks::KeyThenValue) {
             self.keys.push(((end - usize::from(self.header_len) - len - 2) as u32, len as u32));
         }
-        self.marks = match self.marks {
-            KeyMarks::KeyThenValue => KeyMarks::ValueThenKey,
-            KeyMarks::ValueThenKey => KeyMarks::KeyThenValue,
-            same => same,
-        };
+        if marks == KeyMarks::KeyThenValue {
+            self.marks = KeyMarks::ValueThenKey;
+        } else if marks == KeyMarks::ValueThenKey {
+            self.marks = KeyMarks::KeyThenValue;
+        }
     }
 
     /// Adds one to the decimal count in the header, in place.

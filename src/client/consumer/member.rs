@@ -74,7 +74,12 @@ impl Member {
         }
     }
 
-    pub(super) async fn read_new(&self, count: u64, wait: Duration) -> Result<Vec<Fetched>> {
+    /// Without `wait`, it shares the connection of plain calls.
+    pub(super) async fn read_new(
+        &self,
+        count: u64,
+        wait: Option<Duration>,
+    ) -> Result<Vec<Fetched>> {
         let read = self.client.xreadgroup::<(), ()>(&self.group, &self.name, (&self.key, ">"));
         let entries = |reply: Reply<'_>| {
             let streams = reply.list_or_nil::<((), Vec<Entry<Frame>>)>()?;
@@ -84,7 +89,11 @@ impl Member {
                 .map(|entry| (entry, 1))
                 .collect())
         };
-        read.count(count).block(wait).0.read_with(entries).await
+        let read = read.count(count);
+        match wait {
+            Some(wait) => read.block(wait).0.read_with(entries).await,
+            None => read.0.read_with(entries).await,
+        }
     }
 
     /// Takes those of these entries that have still been idle for `min_idle`.

@@ -27,6 +27,8 @@ pub(super) struct Reader {
     ready_since: Instant,
     sweep: Option<Sweep>,
     next_sweep: Instant,
+    /// The last read of new entries gave all that it asked for, so the next need not wait.
+    has_backlog: bool,
     group_is_gone: bool,
     backoff: Backoff,
     /// Owed before the next attempt. It is kept here so that an error reaches the caller first.
@@ -42,6 +44,7 @@ impl Reader {
             ready_since: Instant::now(),
             sweep: has_past.then_some(Sweep::OWN),
             next_sweep: Instant::now(),
+            has_backlog: false,
             group_is_gone: false,
             backoff: Backoff::new(Duration::from_millis(10), LONGEST_WAIT),
             pause: Duration::ZERO,
@@ -120,9 +123,10 @@ impl Reader {
     /// Comes between any two sweeps, so that entries which keep failing cannot starve new ones.
     async fn read_new(&mut self) -> Result<(Vec<Fetched>, Instant)> {
         let wait = self.next_sweep.saturating_duration_since(Instant::now()).min(LONGEST_WAIT);
-        let count = self.batch_size;
+        let (count, wait) = (self.batch_size, (!self.has_backlog).then_some(wait));
         let fetched =
             self.member.perform(|it| async move { it.read_new(count, wait).await }).await?;
+        self.has_backlog = fetched.0.len() as u64 == count;
         self.backoff.reset();
         if Instant::now() >= self.next_sweep {
             self.sweep = Some(Sweep::OVERDUE);

@@ -146,6 +146,7 @@ impl Driver {
             let config = Arc::clone(&self.dialer.config);
             let max_age = config.max_connection_age.filter(|_| self.role.is_shared());
             self.session = Some(Session::new(config, is_resp3, inbound, max_age, Instant::now()));
+            self.pace = Pace::with_workers(Runtime::current().map_or(1, |it| it.workers()));
             self.queue.obstacle = None;
             self.renewal = login.map(|login| {
                 login::keep_fresh(Arc::clone(&self.inbox), Arc::clone(&self.dialer), login).boxed()
