@@ -222,7 +222,9 @@ fn collect<T: FromReply, C>(
     // The frame is whole, so its length is backed by bytes that really came.
     let mut collection = with_capacity(if flat { items.len() / T::WIDTH } else { items.len() });
     while !items.is_empty() {
-        add(&mut collection, if flat { T::from_flat(&mut items)? } else { items.next_as()? });
+        // Not `next_as`, which a long list would pay a call for.
+        let item = if flat { T::from_flat(&mut items) } else { T::from_reply(items.next_reply()?) };
+        add(&mut collection, item?);
     }
     Ok(collection)
 }

@@ -11,6 +11,9 @@ use crate::{
 };
 use std::{ops::Range, sync::Arc, time::Duration};
 
+/// The most that is reserved for commands that have not been seen yet.
+const LARGEST_GUESS: usize = 4 << 20;
+
 /// One command on the wire, answered by one frame.
 #[derive(Clone)]
 pub(crate) struct Step {
@@ -207,6 +210,9 @@ impl PlanBuilder {
     #[inline(always)]
     pub(crate) fn push_own(&mut self, command: &Command) {
         let (mut flags, wire) = (command.flags, command.encoder.wire());
+        if self.wire.capacity() - self.wire.len() < wire.len() {
+            self.grow(wire.len());
+        }
         match command.script.as_ref().filter(|script| self.sent_scripts.is_first(script)) {
             Some(script) => {
                 flags |= Flags::WITH_BODY;
@@ -230,6 +236,13 @@ impl PlanBuilder {
             wire_end,
             keys_end,
         });
+    }
+
+    /// The commands that are still expected are likely to be as large, and growing copies the others.
+    #[cold]
+    fn grow(&mut self, command: usize) {
+        let expected = self.steps.capacity() - self.steps.len();
+        self.wire.reserve(command.saturating_mul(expected).min(LARGEST_GUESS).max(command));
     }
 
     pub(crate) fn extend(&mut self, plan: &Plan) {
