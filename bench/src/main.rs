@@ -177,11 +177,21 @@ async fn rounds(
         for turn in 0..entrants.len() {
             let index = (round + turn) % entrants.len();
             let contender = entrants[index];
-            let figures = trial.run(contender).await;
-            entries[index]
-                .rounds
-                .push(figures.with_context(|| format!("{} in {}", contender.name, row.name))?);
+            if entries[index].rounds.len() < round {
+                continue;
+            }
+            let whose = format!("{} in {}", contender.name, row.name);
+            match trial.run(contender).await.context(whose) {
+                Ok(figures) => entries[index].rounds.push(figures),
+                Err(error) if contender.name.starts_with(ours::NAME) => return Err(error),
+                // A peer's fault should not cost the rest of the run.
+                Err(error) => {
+                    println!("Left out from round {} on: {error:#}\n", round + 1);
+                    trial.reset().await?;
+                }
+            }
         }
     }
+    entries.retain(|entry| !entry.rounds.is_empty());
     Ok(entries)
 }

@@ -23,7 +23,7 @@ use workloads::{
 };
 
 /// How long a client may take, beyond the timed phase, before it counts as stuck.
-const PATIENCE: Duration = Duration::from_secs(120);
+const PATIENCE: Duration = Duration::from_secs(30);
 const TICK: Duration = Duration::from_millis(1);
 
 pub struct Trial<'a> {
@@ -134,7 +134,7 @@ impl Trial<'_> {
 
     /// Compares the keys that the run wrote with what it counted, then resets them for the next.
     async fn check(&self, meter: &Meter) -> Result<()> {
-        let Fixture { expected, setup, .. } = self.fixture;
+        let expected = &self.fixture.expected;
         if expected.is_empty() {
             return Ok(());
         }
@@ -149,8 +149,12 @@ impl Trial<'_> {
             let stored = stored.as_deref().unwrap_or("nothing");
             ensure!(stored == expected, "{key} holds {stored:.80}, not {expected:.80}");
         }
+        self.reset().await
+    }
+
+    pub async fn reset(&self) -> Result<()> {
         self.site.clear().await?;
-        self.site.send(setup).await
+        self.site.send(&self.fixture.setup).await
     }
 }
 

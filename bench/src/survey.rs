@@ -25,6 +25,8 @@ const LEVEL_WAIT: &[Target] = &[Times(P99, 1.0), Times(Throughput, 0.95)];
 
 const BEST: &[&str] = &["redis-rs", "rustis"];
 const ALL: &[&str] = &["redis-rs", "fred", "rustis"];
+/// Those whose subscriptions also work over TLS and on a Cluster.
+const SUBSCRIBERS: &[&str] = &["fred", "rustis"];
 const MIB: usize = 1 << 20;
 
 fn of(name: &str, workload: Workload, tasks: usize, size: usize) -> Row {
@@ -115,6 +117,7 @@ fn on_loopback() -> Vec<Row> {
         of("subscribe-8b", Subscriber(Topic::Channel), 1, 8),
         of("subscribe-30kb", Subscriber(Topic::Channel), 1, 30_000),
         of("psubscribe", Subscriber(Topic::Pattern), 1, 100),
+        Row { peers: SUBSCRIBERS, ..of("ssubscribe", Subscriber(Topic::Shard), 1, 100) },
         feature("json", Feature::Json, 50, 10),
         feature("timeout", Feature::Timeout, 50, 100),
         feature("clone", Feature::Clone, 50, 100),
@@ -145,8 +148,10 @@ pub fn all() -> Vec<Row> {
             None,
             &["get-1", "get-50", "get-16mib", "set-100kb", "transaction-2", "watch", "connect"],
         ),
+        again(Deployment::Tls, None, &["locks", "commit", "blpop", "ssubscribe"]),
         // rustis speaks only RESP3.
         again(Deployment::Resp2, Some(&["redis-rs", "fred"]), &["get-50", "zrange", "watch"]),
+        again(Deployment::Resp2, None, &["commit"]),
         again(
             Deployment::Cluster,
             Some(ALL),
@@ -154,6 +159,7 @@ pub fn all() -> Vec<Row> {
         ),
         // fred does not split a command by slot.
         again(Deployment::Cluster, None, &["mget", "connect"]),
+        again(Deployment::Cluster, None, &["watch", "locks", "commit", "blpop", "ssubscribe"]),
         // Last, because the subscriber stays.
         again(Deployment::Traced, None, &["get-50"]),
     ];

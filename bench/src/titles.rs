@@ -55,6 +55,7 @@ fn work(workload: Workload, size: usize) -> String {
         Workload::Feature(feature) => of_feature(feature, &bytes, &items),
         Workload::Subscriber(Topic::Channel) => format!("Receiving messages of {bytes}"),
         Workload::Subscriber(Topic::Pattern) => format!("Receiving {bytes} by pattern"),
+        Workload::Subscriber(Topic::Shard) => format!("Receiving {bytes} on a sharded channel"),
         Workload::Stock if size > 0 => format!("Reserving from a stock of {items} orders"),
         Workload::Stock => "Reserving from a stock".into(),
         Workload::Lock => "Lock around GET and SET".into(),

@@ -106,6 +106,7 @@ impl Subscriber for Messages {
         let first = match topic {
             Topic::Channel => client.subscribe(name).await?,
             Topic::Pattern => client.psubscribe(name).await?,
+            Topic::Shard => client.ssubscribe(name).await?,
         };
         Ok(Self { client, first, others: Vec::new() })
     }

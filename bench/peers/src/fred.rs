@@ -122,6 +122,7 @@ impl Messages {
         match topic {
             Topic::Channel => self.client.subscribe(name).await?,
             Topic::Pattern => self.client.psubscribe(name).await?,
+            Topic::Shard => self.client.ssubscribe(name).await?,
         }
         // Those can return before the server has confirmed; a reply behind them cannot.
         Ok(self.client.ping(None).await?)

@@ -1,6 +1,6 @@
 //! redis-rs on one multiplexed connection to each server.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use futures::StreamExt;
 use redis::{
     AsyncCommands, AsyncConnectionConfig, Client, Cmd, FromRedisValue, Pipeline, RedisFuture,
@@ -168,6 +168,7 @@ impl Subscriber for Messages {
         match topic {
             Topic::Channel => pubsub.subscribe(name).await?,
             Topic::Pattern => pubsub.psubscribe(name).await?,
+            Topic::Shard => bail!("its PubSub has no sharded channels"),
         }
         let (sink, stream) = pubsub.split();
         Ok(Self(stream, sink))

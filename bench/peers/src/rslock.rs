@@ -2,6 +2,7 @@
 
 use crate::{deadpool::without_nagle, redis_rs::RedisRs};
 use anyhow::Result;
+use deadpool_redis::redis::{Client, TlsCertificates, cluster::ClusterClient};
 use rslock::{LockGuard, LockManager};
 use std::time::Duration;
 use workloads::{
@@ -19,7 +20,19 @@ pub struct Rslock<const PAUSE_MS: u64> {
 
 impl<const PAUSE_MS: u64> Connect for Rslock<PAUSE_MS> {
     async fn connect(endpoint: &Endpoint) -> Result<Self> {
-        let mut locks = LockManager::new(vec![without_nagle(endpoint)?]);
+        let server = without_nagle(endpoint)?;
+        let mut locks = match endpoint.ca.clone() {
+            _ if endpoint.is_cluster => {
+                let tcp = server.tcp_settings().clone();
+                let cluster = ClusterClient::builder([server]).tcp_settings(tcp).build()?;
+                LockManager::from_cluster_client(cluster)
+            }
+            None => LockManager::new(vec![server]),
+            root_cert => {
+                let certificates = TlsCertificates { client_tls: None, root_cert };
+                LockManager::from_clients(vec![Client::build_with_tls(server, certificates)?])
+            }
+        };
         locks.set_retry(3, Duration::from_millis(PAUSE_MS));
         Ok(Self { locks, db: RedisRs::connect(endpoint).await? })
     }

@@ -117,6 +117,7 @@ impl Subscriber for Messages {
         let messages = match topic {
             Topic::Channel => client.subscribe(name).await?,
             Topic::Pattern => client.psubscribe(name).await?,
+            Topic::Shard => client.ssubscribe(name).await?,
         };
         Ok(Self { client, messages, others: Vec::new() })
     }

@@ -113,7 +113,7 @@ impl Workload {
             Self::Beside(kind) => commands::fixture_beside(kind, shape),
             Self::Feature(feature) => features::fixture(feature, shape),
             Self::OwnLock => Fixture::default(),
-            Self::Subscriber(_) => subscriber::fixture(shape),
+            Self::Subscriber(topic) => subscriber::fixture(topic, shape),
             Self::Stock => stock::fixture(),
             Self::Lock => lock::fixture(),
             Self::Watch(kind) => watch::fixture(kind, shape),

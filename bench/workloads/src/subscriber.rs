@@ -20,6 +20,7 @@ pub trait Subscriber: Sized + Send + 'static {
 pub enum Topic {
     Channel,
     Pattern,
+    Shard,
 }
 
 const CHANNEL: &str = "channel";
@@ -31,8 +32,9 @@ fn payloads(size: usize) -> Vec<String> {
     (0..((256 << 10) / size).clamp(2, 1000)).map(|index| value(index, size)).collect()
 }
 
-pub(crate) fn fixture(shape: Shape) -> Fixture {
-    let publish = |payload| Command { name: "PUBLISH", key: CHANNEL.into(), args: vec![payload] };
+pub(crate) fn fixture(topic: Topic, shape: Shape) -> Fixture {
+    let name = if topic == Topic::Shard { "SPUBLISH" } else { "PUBLISH" };
+    let publish = |payload| Command { name, key: CHANNEL.into(), args: vec![payload] };
     Fixture { feed: payloads(shape.size).into_iter().map(publish).collect(), ..Fixture::default() }
 }
 
@@ -48,6 +50,7 @@ async fn run<S: Subscriber>(job: Job) -> Result<Latencies> {
     ensure!(job.shape.total_tasks() == 1, "the subscriber workload has one task");
     let (topic, name) = match job.workload {
         Workload::Subscriber(Topic::Pattern) => (Topic::Pattern, "chan*"),
+        Workload::Subscriber(Topic::Shard) => (Topic::Shard, CHANNEL),
         _ => (Topic::Channel, CHANNEL),
     };
     let mut subscriber = S::subscribe(&job.endpoint, topic, name).await?;
