@@ -14,7 +14,7 @@ async fn main() -> ExitCode {
 async fn example(db: &Client, sandbox: &Sandbox) -> Result {
     let (session, user) = (sandbox.key("session"), sandbox.key("user"));
 
-    let created = db.set(&session, "open").ttl(Duration::from_secs(60)).nx().await?;
+    let created = db.set(&session, "open").ttl(Duration::from_mins(1)).nx().await?;
     let state: Option<String> = db.get(&session).await?;
     println!("created: {created}, state: {state:?}, expiry: {:?}", db.ttl(&session).await?);
 

@@ -97,7 +97,7 @@ impl Site {
             is_cluster: deployment == Deployment::Cluster,
             is_resp2: deployment == Deployment::Resp2,
         };
-        let control = Client::connect(server.url()).await?.with_timeout(Duration::from_secs(60));
+        let control = Client::connect(server.url()).await?.with_timeout(Duration::from_mins(1));
         Ok(Self { endpoint, control, servers, _relay: relay })
     }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::timeout;
 
 const NAME: &str = "lock";
-const LONG: Duration = Duration::from_secs(60);
+const LONG: Duration = Duration::from_mins(1);
 
 #[tokio::test]
 async fn rslock_and_redlatch_exclude_each_other() -> anyhow::Result<()> {

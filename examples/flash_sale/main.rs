@@ -19,7 +19,7 @@ const BUYERS: usize = 5000;
 /// Each stands for one instance of a service.
 const CLIENTS: usize = 4;
 /// The whole crowd arrives at once, so on a distant server the last buyer waits a long time.
-const PATIENCE: Duration = Duration::from_secs(120);
+const PATIENCE: Duration = Duration::from_mins(2);
 
 #[tokio::main]
 async fn main() -> ExitCode {

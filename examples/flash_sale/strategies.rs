@@ -85,7 +85,7 @@ impl Shop {
             // It also keeps each order, so a repeat after a lost reply takes no second unit.
             Strategy::Stock => {
                 let stock = db.stock(key);
-                let state = stock.reserve(buyer, buyer, 1, Duration::from_secs(600)).await?;
+                let state = stock.reserve(buyer, buyer, 1, Duration::from_mins(10)).await?;
                 Ok(matches!(state, Reserve::Held { .. })
                     && stock.confirm(buyer).await? == Confirm::Confirmed)
             }

@@ -17,7 +17,7 @@ use tokio::{
 const INSTANCES: usize = 4;
 /// Short, so that holds run out during the sale.
 const HOLD: &str = "2s";
-const PATIENCE: Duration = Duration::from_secs(60);
+const PATIENCE: Duration = Duration::from_mins(1);
 
 pub async fn run(size: Size) -> Result<()> {
     let servers = Sentinel::builder().replicas(2).down_after(Duration::from_secs(3));

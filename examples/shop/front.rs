@@ -19,7 +19,7 @@ use std::{
 };
 use tokio::time::{sleep, timeout};
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const PATIENCE: Duration = Duration::from_mins(1);
 
 /// One product at several instances of the service.
 pub struct Front {

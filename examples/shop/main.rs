@@ -31,7 +31,7 @@ async fn main() -> Result<()> {
     match args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         [] => drill::run(Size { units: 1000, buyers: 5000 }).await,
         ["drill", units, buyers] => drill::run(size(units, buyers)?).await,
-        ["serve", address] => serve(url, address, Duration::from_secs(600)).await,
+        ["serve", address] => serve(url, address, Duration::from_mins(10)).await,
         ["serve", address, hold] => serve(url, address, humantime::parse_duration(hold)?).await,
         ["drive", units, buyers, ref addresses @ ..] if !addresses.is_empty() => {
             let addresses = addresses.iter().map(|address| address.parse().context(USAGE));

@@ -47,7 +47,7 @@ impl Credentials {
 /// impl CredentialsProvider for MountedSecret {
 ///     async fn credentials(&self) -> Result<Credentials, BoxError> {
 ///         let token = tokio::fs::read_to_string("/run/secrets/redis").await?;
-///         Ok(Credentials::new(token.trim()).expires_in(Duration::from_secs(60)))
+///         Ok(Credentials::new(token.trim()).expires_in(Duration::from_mins(1)))
 ///     }
 /// }
 ///

@@ -116,7 +116,7 @@ impl Config {
             minimal_handshake: false,
             timeout: Duration::from_secs(5),
             connect_timeout: Duration::from_secs(2),
-            idle_timeout: Duration::from_secs(60),
+            idle_timeout: Duration::from_mins(1),
             max_connection_age: None,
             watch_pool: 16,
             blocking_pool: 256,

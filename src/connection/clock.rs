@@ -4,7 +4,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 /// Stands in for "never", and keeps sums of durations from overflowing an `Instant`.
-const LONGEST: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
+const LONGEST: Duration = Duration::from_hours(10 * 365 * 24);
 
 #[inline]
 pub(crate) fn after(start: Instant, duration: Duration) -> Instant {

@@ -177,7 +177,7 @@ impl Dialer {
         socket.set_tcp_keepalive(&keepalive)?;
         #[cfg(target_os = "linux")]
         socket.set_tcp_user_timeout(Some(
-            self.config.timeout.clamp(Duration::from_secs(30), Duration::from_secs(3600)),
+            self.config.timeout.clamp(Duration::from_secs(30), Duration::from_hours(1)),
         ))?;
         Ok(stream)
     }

@@ -66,6 +66,7 @@ impl Inbound {
         if let Some(Ok(mut returned)) =
             self.lent.take_if(|lent| lent.is_unique()).map(Bytes::try_into_mut)
         {
+            self.lent_capacity = 0;
             returned.clear();
             let mut returned = Vec::from(returned);
             if returned.capacity() > self.buffer.capacity() {

@@ -6,7 +6,7 @@ use crate::error::Error;
 use std::time::Duration;
 use tokio::{io::AsyncReadExt, time::Instant};
 
-const LONGEST: Duration = Duration::from_secs(60);
+const LONGEST: Duration = Duration::from_mins(1);
 
 pub(super) struct Lingering {
     pub(super) session: Session,

@@ -4,7 +4,7 @@ use crate::{error::Error, resp::Encoder};
 use bytes::{Bytes, BytesMut};
 use std::{
     borrow::Cow,
-    fmt::Display,
+    fmt::{Display, NumBuffer},
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
     num::NonZero,
     rc::Rc,
@@ -99,7 +99,7 @@ macro_rules! integers {
         impl Arg for $integer {
             #[inline]
             fn write_arg(&self, out: ArgWriter<'_>) -> Written {
-                out.bytes(itoa::Buffer::new().format(*self).as_bytes())
+                out.bytes(self.format_into(&mut NumBuffer::new()).as_bytes())
             }
         }
 

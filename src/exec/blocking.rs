@@ -25,7 +25,7 @@ const FIRST_SLICE: Duration = Duration::from_millis(100);
 pub(super) const LONGEST_SLICE: Duration = Duration::from_secs(1);
 
 /// A wait that is longer than this is left as the caller gave it.
-const ENDLESS: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+const ENDLESS: Duration = Duration::from_hours(365 * 24);
 
 pub(super) struct Pooled<'a> {
     pub(super) handle: &'a Handle,

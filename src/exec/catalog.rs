@@ -163,11 +163,11 @@ fn alternative(name: &[u8]) -> Option<&'static str> {
 }
 
 /// An encoded command's name in upper case, with its subcommand if it has one.
-pub(crate) fn name_of(wire: &[u8]) -> smallvec::SmallVec<[u8; 32]> {
+pub(crate) fn name_of(wire: &[u8]) -> smallvec::SmallVec<u8, 32> {
     const LONGEST: usize = 64;
     let mut words =
         arguments(wire).map(|word| word.iter().take(LONGEST).map(u8::to_ascii_uppercase));
-    let mut name: smallvec::SmallVec<_> = words.next().into_iter().flatten().collect();
+    let mut name: smallvec::SmallVec<_, _> = words.next().into_iter().flatten().collect();
     #[rustfmt::skip]
     let has_subcommands = matches!(&name[..],
         b"ACL" | b"CLIENT" | b"CLUSTER" | b"COMMAND" | b"CONFIG" | b"FUNCTION" | b"MEMORY" | b"OBJECT"

@@ -2,7 +2,7 @@
 
 use super::refusal::PARTLY_RUN;
 use crate::resp::{Cursor, error_line, frames};
-use std::collections::HashSet;
+use std::{collections::HashSet, fmt::Display};
 
 pub(super) enum Merge {
     Sum,
@@ -105,10 +105,9 @@ fn list(frame: &[u8]) -> Option<(usize, &[u8])> {
     Some((std::str::from_utf8(len).ok()?.trim_end().parse().ok()?, items))
 }
 
-fn line(kind: u8, number: impl itoa::Integer, out: &mut Vec<u8>) {
+fn line(kind: u8, number: impl Display, out: &mut Vec<u8>) {
     out.push(kind);
-    out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
-    out.extend_from_slice(b"\r\n");
+    out.extend_from_slice(format!("{number}\r\n").as_bytes());
 }
 
 #[cfg(test)]

@@ -26,7 +26,7 @@ pub(super) struct Item {
 }
 
 impl Item {
-    pub(super) fn all_of(plan: &Plan) -> SmallVec<[Self; 8]> {
+    pub(super) fn all_of(plan: &Plan) -> SmallVec<Self, 8> {
         let item = |(step, flags)| Self { step, flags, asking: false, needs_body: false };
         plan.steps.iter().map(|step| step.flags).enumerate().map(item).collect()
     }

@@ -44,7 +44,7 @@ struct Debt {
     runtime: Runtime,
     hold: Hold,
     /// Each pop's command and answer, oldest first.
-    taken: Mutex<SmallVec<[(Buffer, Buffer); 1]>>,
+    taken: Mutex<SmallVec<(Buffer, Buffer), 1>>,
     ticket: Mutex<Option<Ticket>>,
 }
 

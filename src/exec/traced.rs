@@ -23,7 +23,7 @@ pub(super) fn operation(plan: &Plan, database: u32) -> Operation<'_> {
     let words: Vec<&[u8]> = batch.into_iter().chain(common.as_deref()).collect();
     let script = plan.steps.first().filter(|_| batch.is_none()).and_then(|it| it.script.as_ref());
     Operation {
-        name: String::from_utf8_lossy(&words.join(&b' ')).into_owned(),
+        name: String::from_utf8_lossy_owned(words.join(&b' ')),
         database,
         batch_size: plan.listed.filter(|size| *size > 1),
         script: script.map(|script| script.sha1.as_str()),

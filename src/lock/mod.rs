@@ -35,7 +35,7 @@ use tokio::time::{Instant, timeout_at};
 
 const DEFAULT_TTL: Duration = Duration::from_secs(10);
 const SHORTEST_TTL: Duration = Duration::from_millis(100);
-const LONGEST_TTL: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+const LONGEST_TTL: Duration = Duration::from_hours(365 * 24);
 
 /// A named lock that any number of tasks and processes share, made by [`Client::lock`](crate::Client::lock).
 ///

@@ -6,6 +6,7 @@ use bytes::Bytes;
 
 use super::protocol::{Mode, Request, Token};
 use crate::{convert::millis, durable};
+use std::fmt::NumBuffer;
 
 const COMPANION_MARK: &[u8] = b":~lk";
 
@@ -37,7 +38,7 @@ impl Names {
             Mode::Plain => "p:",
             Mode::Polling => "n:",
         };
-        ["lk1", mode, &self.id, ":", itoa::Buffer::new().format(token.serial)].concat()
+        ["lk1", mode, &self.id, ":", token.serial.format_into(&mut NumBuffer::new())].concat()
     }
 
     pub(super) fn arguments(&self, Request { op, token, terms }: Request) -> Arguments {

@@ -110,7 +110,7 @@ impl Pool {
     }
 
     pub(crate) fn load(&self) -> Load {
-        self.0.as_deref().map(Shared::load).unwrap_or_default()
+        self.0.as_deref().map_or_default(Shared::load)
     }
 
     /// Waits its turn for a clean connection, without limit. Cancel-safe.

@@ -8,7 +8,10 @@ use super::{
 };
 use crate::error::Error;
 use smallvec::SmallVec;
-use std::{fmt::Display, ops::Range};
+use std::{
+    fmt::{Display, NumBuffer},
+    ops::Range,
+};
 
 // Past any of these a server with default settings closes the connection, failing other calls too.
 const MAX_ARGUMENT_BYTES: usize = 512 << 20;
@@ -69,7 +72,7 @@ pub(crate) enum KeyMarks {
 pub(crate) struct Encoder {
     wire: Buffer,
     /// Start and length of each key, counted from the end of the header, which can grow.
-    keys: SmallVec<[(u32, u32); 2]>,
+    keys: SmallVec<(u32, u32), 2>,
     fault: Option<Error>,
     count: u32,
     header_len: u8,
@@ -194,7 +197,7 @@ impl Encoder {
             return;
         }
         let mut number = Vec::new();
-        string::append(&mut number, itoa::Buffer::new().format(groups).as_bytes());
+        string::append(&mut number, groups.format_into(&mut NumBuffer::new()).as_bytes());
         let shift = number.len() - place.len();
         self.wire.edit_on_heap(shift, |wire| drop(wire.splice(place, number)));
         self.keys.iter_mut().skip(keys).for_each(|(start, _)| *start += shift as u32);

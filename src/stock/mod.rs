@@ -30,7 +30,7 @@ use std::{fmt, sync::Arc, time::Duration};
 /// async fn sell(db: &Client) -> Result<bool> {
 ///     let tickets = db.stock("tickets");
 ///     tickets.add("first batch", 500).await?;
-///     match tickets.reserve("order 1", "ada", 2, Duration::from_secs(600)).await? {
+///     match tickets.reserve("order 1", "ada", 2, Duration::from_mins(10)).await? {
 ///         Reserve::Held { .. } => Ok(tickets.confirm("order 1").await? == Confirm::Confirmed),
 ///         state => Ok(state == Reserve::Confirmed),
 ///     }

@@ -11,14 +11,14 @@ use crate::{
 };
 use bytes::Bytes;
 use smallvec::SmallVec;
-use std::time::Duration;
+use std::{fmt::NumBuffer, time::Duration};
 
 static RUN: Script = Script::new(include_str!("run.lua"));
 
 /// Up to here, Lua's numbers are exact.
 const MOST_UNITS: u64 = (1 << 53) - 1;
 /// Keeps an expiry, in microseconds since 1970, exact too.
-const LONGEST_HOLD: Duration = Duration::from_secs(100 * 365 * 24 * 60 * 60);
+const LONGEST_HOLD: Duration = Duration::from_hours(100 * 365 * 24);
 const LONGEST_ID: usize = 4096;
 
 /// The names of a stock's keys, both in the slot of its name. Their endings have one length, so no
@@ -27,7 +27,7 @@ pub(super) fn keys_of(name: &[u8]) -> [Bytes; 2] {
     [companion(name, b":~st"), companion(name, b":~sh")]
 }
 
-type Word = SmallVec<[u8; 48]>;
+type Word = SmallVec<u8, 48>;
 
 /// One call, checked and in the script's words.
 pub(super) struct Op {
@@ -94,10 +94,10 @@ fn checked_units(units: u64) -> Result<u64> {
 }
 
 fn terms<const N: usize>(kind: &str, numbers: [u64; N]) -> Word {
-    let mut terms = Word::from_slice(kind.as_bytes());
+    let mut terms = Word::from(kind.as_bytes());
     for number in numbers {
         terms.push(b' ');
-        terms.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+        terms.extend_from_slice_copy(number.format_into(&mut NumBuffer::new()).as_bytes());
     }
     terms
 }
@@ -113,8 +113,8 @@ fn field(prefix: &str, id: &impl Arg) -> Result<Word> {
         let length = id.len();
         return Err(Error::usage(format!("an id has {length} bytes; the limit is {LONGEST_ID}")));
     }
-    let mut field = Word::from_slice(prefix.as_bytes());
-    field.extend_from_slice(id);
+    let mut field = Word::from(prefix.as_bytes());
+    field.extend_from_slice_copy(id);
     Ok(field)
 }
 

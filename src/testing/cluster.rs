@@ -135,7 +135,7 @@ impl Cluster {
 
     /// The URL of node 0, which is enough to find the rest.
     pub fn url(&self) -> String {
-        self.nodes.first().map(|node| node.server.url()).unwrap_or_default()
+        self.nodes.first().map_or_default(|node| node.server.url())
     }
 
     /// All the nodes, in the order of their numbers.

@@ -10,7 +10,7 @@ use std::{fmt, io, net::SocketAddr, sync::Arc, time::Duration};
 use tokio::time::{Instant, sleep};
 
 /// Long enough for a heavily loaded machine.
-const PATIENCE: Duration = Duration::from_secs(60);
+const PATIENCE: Duration = Duration::from_mins(1);
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// A connection to one server, with no routing and no retries. It works on any runtime.

@@ -150,7 +150,7 @@ impl Sentinel {
     pub fn url(&self) -> String {
         let sentinels: Vec<_> = self.sentinels.iter().map(|it| it.addr().to_string()).collect();
         let url = format!("+sentinel://{}/{}", sentinels.join(","), Self::SERVICE);
-        match self.sentinels.first().map(Server::url).unwrap_or_default().split_once('?') {
+        match self.sentinels.first().map_or_default(Server::url).split_once('?') {
             Some((_, certificates)) => format!("rediss{url}?{certificates}"),
             None => format!("redis{url}"),
         }

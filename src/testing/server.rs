@@ -16,7 +16,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-const START_TIMEOUT: Duration = Duration::from_secs(60);
+const START_TIMEOUT: Duration = Duration::from_mins(1);
 const POLL_INTERVAL: Duration = Duration::from_millis(5);
 const LOG_FILE: &str = "server.log";
 
@@ -184,7 +184,7 @@ impl Server {
 
     /// What the server has logged since it last started.
     pub fn log(&self) -> io::Result<String> {
-        Ok(String::from_utf8_lossy(&fs::read(self.dir.path().join(LOG_FILE))?).into_owned())
+        Ok(String::from_utf8_lossy_owned(fs::read(self.dir.path().join(LOG_FILE))?))
     }
 
     /// Kills the server as a crash would. Its port refuses connections until a restart.

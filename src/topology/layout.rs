@@ -14,7 +14,7 @@ use std::{
 use tokio::time::Instant;
 
 /// How long a primary without slots is kept after the last redirect to it.
-const GUEST_STAY: Duration = Duration::from_secs(60);
+const GUEST_STAY: Duration = Duration::from_mins(1);
 
 /// One shard, by announced addresses.
 #[derive(Debug, Clone, PartialEq)]

@@ -26,7 +26,7 @@ impl Clients {
         for url in urls.iter().flat_map(|url| [2, 3].map(|it| format!("{url}&protocol={it}"))) {
             let db = Client::lazy(url).unwrap();
             // Only a client that has met a server can tell that it has restarted empty.
-            db.with_timeout(Duration::from_secs(60)).lock("any").safeguards().await.unwrap();
+            db.with_timeout(Duration::from_mins(1)).lock("any").safeguards().await.unwrap();
             tested.push(db);
         }
         let admin = Client::connect(direct_url + "?timeout=60s").await.unwrap();

@@ -34,7 +34,7 @@ use tally::Tally;
 use tokio::time::{sleep, timeout};
 
 /// Far more than any round needs, even on a loaded machine.
-const LONGEST_ROUND: Duration = Duration::from_secs(120);
+const LONGEST_ROUND: Duration = Duration::from_mins(2);
 /// How often a short run may go through its outages until every feature and fault has had its turn.
 const MOST_CYCLES: usize = 4;
 

@@ -8,7 +8,7 @@ use redlatch::{
     Client, ErrorKind, Event,
     testing::{Direction, Relay, Server},
 };
-use std::time::Duration;
+use std::{assert_matches, time::Duration};
 use tokio::sync::Mutex;
 
 #[global_allocator]
@@ -153,7 +153,7 @@ async fn a_subscriber_that_never_reads_keeps_16_mib_and_stalls_no_other() {
     for _ in 0..200 {
         burst.clone().await.unwrap();
         for _ in 0..500 {
-            assert!(matches!(busy.next().await, Some(Event::Message(_))));
+            assert_matches!(busy.next().await, Some(Event::Message(_)));
         }
     }
     growth.assert_within(24 * MIB, 22 * MIB);

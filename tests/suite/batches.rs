@@ -20,16 +20,8 @@ async fn results_have_the_shape_of_their_batch() {
     let (db, scope) = support::client().await;
     let key = &scope.key("n");
     let up = || db.incr(key);
-    let batch = || {
-        (
-            db.set(key, 0),
-            [up(), up()],
-            vec![(up(), Some(up()))],
-            Some(up()).filter(|_| false),
-            (),
-            up(),
-        )
-    };
+    let batch =
+        || (db.set(key, 0), [up(), up()], vec![(up(), Some(up()))], false.then(up), (), up());
     let expected = ((), [1, 2], vec![(3, Some(4))], None, (), 5);
     assert_eq!(db.pipeline(batch()).await.unwrap(), expected);
     assert_eq!(db.transaction(batch()).await.unwrap(), expected);

@@ -210,6 +210,24 @@ async fn an_element_whose_reply_comes_after_the_deadline_is_put_back() {
 }
 
 #[tokio::test]
+async fn a_pop_that_does_not_block_is_put_back_when_it_is_late_or_unread() {
+    let lab = Lab::start().await;
+    let db = lab.connect("timeout=30s").await;
+    db.rpush("q", [1, 2]).await.unwrap();
+    lab.relay.hold_replies_after("LPOP");
+    fails(db.with_timeout(ms(500)).lpop::<i64>("q").await, ErrorKind::Timeout);
+    until_list_is(&lab.admin, "q", &[2]).await;
+    lab.relay.release();
+    until_list_is(&lab.admin, "q", &[1, 2]).await;
+
+    let unread = support::poll_once(db.rpop::<i64>("q")).await;
+    assert_eq!(db.llen("q").await.unwrap(), 1);
+    drop(unread);
+    soon(db.close()).await;
+    assert_eq!(lab.admin.lrange::<i64>("q", 0, -1).await.unwrap(), [1, 2]);
+}
+
+#[tokio::test]
 async fn a_worker_that_pops_again_at_once_still_gets_the_elements_in_order() {
     let lab = Lab::start().await;
     let db = lab.connect("").await;

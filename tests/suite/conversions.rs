@@ -3,7 +3,7 @@
 use crate::support::{self, Lab, eventually, fails, ms, secs, soon};
 use futures::{StreamExt, TryStreamExt};
 use redlatch::{Bytes, ErrorKind, Script, Ttl, Value};
-use std::{collections::HashMap, time::Duration};
+use std::{assert_matches, collections::HashMap, time::Duration};
 
 type Entries = Vec<(String, Option<Vec<(String, String)>>)>;
 
@@ -179,6 +179,18 @@ async fn infinite_scores_round_trip_and_nan_is_refused() {
 }
 
 #[tokio::test]
+async fn a_float_is_sent_as_the_shortest_text_that_means_it() {
+    let (db, scope) = support::client().await;
+    let list = &scope.key("floats");
+    let edge = 2_f64.powi(53);
+    db.rpush(list, ([1.0, -3.0, 2.5, -0.0, edge - 1.0, -edge, 1e19], [16_777_215_f32, 1e10, 0.1]))
+        .await
+        .unwrap();
+    let expected = "1 -3 2.5 -0 9007199254740991 -9007199254740992 1e19 16777215 10000000000 0.1";
+    assert_eq!(db.lrange::<String>(list, 0, -1).await.unwrap().join(" "), expected);
+}
+
+#[tokio::test]
 async fn a_nan_reply_is_read_in_either_spelling() {
     static NANS: Script =
         Script::new("redis.setresp(3) return {{double = 0/0}, {double = -(0/0)}}");
@@ -231,7 +243,7 @@ async fn short_lifetimes_round_up_instead_of_becoming_zero() {
 
     let (_, _, ttl) =
         db.transaction((db.set("c", 1), db.expire("c", ms(900)), db.ttl("c"))).await.unwrap();
-    assert!(matches!(ttl, Ttl::Left(left) if left <= ms(900)), "{ttl:?}");
+    assert_matches!(ttl, Ttl::Left(left) if left <= ms(900));
     eventually("the shortest lifetime ends", async || !db.exists("a").await.unwrap()).await;
 }
 

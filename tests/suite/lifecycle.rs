@@ -6,6 +6,7 @@ use redlatch::{
     Client, Commit, ErrorKind, Event,
     testing::{Direction, Server},
 };
+use std::assert_matches;
 
 /// Opens the shared connection and one of each pool.
 async fn use_every_pool(db: &Client) {
@@ -198,9 +199,9 @@ async fn a_subscription_keeps_the_client_alive() {
     let lab = Lab::start().await;
     let mut news = lab.connect("").await.subscribe("news").await.unwrap();
     lab.relay.cut();
-    assert!(matches!(soon(news.next()).await, Some(Event::Gap(_))));
+    assert_matches!(soon(news.next()).await, Some(Event::Gap(_)));
     assert_eq!(lab.admin.publish("news", 1).await.unwrap().min(1), 1);
-    assert!(matches!(soon(news.next()).await, Some(Event::Message(_))));
+    assert_matches!(soon(news.next()).await, Some(Event::Message(_)));
     drop(news);
     lab.until_open(0).await;
 }

@@ -3,6 +3,7 @@
 use crate::support::{self, Lab, eventually, fails, ms, poll_once, secs, soon};
 use futures::future::{join_all, try_join_all};
 use redlatch::{ErrorKind, testing::Direction};
+use std::assert_matches;
 use tokio::time::{sleep, timeout};
 
 #[tokio::test]
@@ -41,7 +42,7 @@ async fn a_call_cancelled_halfway_through_its_write_does_not_corrupt_the_stream(
     drop(write);
     lab.relay.release();
     assert_eq!(db.echo::<String>("next").await.unwrap(), "next");
-    assert!(matches!(db.cmd::<u64>("STRLEN").key("big").await.unwrap(), 0 | 0xC0_0000));
+    assert_matches!(db.cmd::<u64>("STRLEN").key("big").await.unwrap(), 0 | 0xC0_0000);
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]

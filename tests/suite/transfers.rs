@@ -3,6 +3,7 @@
 use crate::support::{self, Lab, eventually, fails, ms, poll_once, secs, soon};
 use futures::future::{join_all, try_join_all};
 use redlatch::{Bytes, Client, ErrorKind, Script, Value, testing::Direction};
+use std::assert_matches;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::TcpListener,
@@ -174,7 +175,7 @@ async fn a_declared_length_alone_allocates_nothing() {
         db.with_timeout(ms(200)).cmd::<Vec<Value>>("HUGE").await.unwrap_err().kind()
     });
     for kind in join_all(calls).await {
-        assert!(matches!(kind, ErrorKind::Protocol | ErrorKind::Timeout), "{kind:?}");
+        assert_matches!(kind, ErrorKind::Protocol | ErrorKind::Timeout);
     }
 }
 

@@ -3,6 +3,7 @@
 use crate::support::{self, Lab, fails, ms, poll_once, secs, soon};
 use futures::future::try_join_all;
 use redlatch::{Commit, ErrorKind, testing::Direction};
+use std::assert_matches;
 
 /// Cuts every link, and returns once the client has had the chance to see it.
 async fn cut_and_settle(lab: &Lab, db: &redlatch::Client) {
@@ -177,5 +178,5 @@ async fn a_loop_that_a_replica_keeps_refusing_says_so() {
     let db = lab.connect("timeout=2s").await;
     let refused = db.check_and_set(db.exists("n"), |_| Some(db.incr("n"))).await.unwrap_err();
     assert!(!refused.may_have_run());
-    assert!(matches!(refused.code(), Some("READONLY" | "LOADING")), "{refused}");
+    assert_matches!(refused.code(), Some("READONLY" | "LOADING"), "{refused}");
 }

@@ -21,7 +21,7 @@ pub trait Seller: Commands {
 }
 
 const UNITS: u64 = 1_000_000_000;
-const HOLD: Duration = Duration::from_secs(600);
+const HOLD: Duration = Duration::from_mins(10);
 const TAKEN: &str = "taken";
 const FILLERS: usize = 1000;
 

@@ -78,14 +78,14 @@ fn shards(slots: &[u8], asked: &Address) -> Result<Vec<(String, ShardLayout)>> {
             return Err(Error::protocol(format!("{start}-{end} is no range of slots")));
         }
         let (id, primary) = server(&mut range, asked)?;
+        let slots = start..=end;
         if let Some((_, shard)) = shards.iter_mut().find(|(_, shard)| shard.primary == primary) {
-            shard.slots.push(start..=end);
+            shard.slots.push(slots);
             continue;
         }
         let replicas = (0..range.len()).map(|_| Ok(server(&mut range, asked)?.1));
         let replicas = replicas.collect::<Result<_>>()?;
-        shards
-            .push((id, ShardLayout { primary, replicas, promotable: 0, slots: vec![start..=end] }));
+        shards.push((id, ShardLayout { primary, replicas, promotable: 0, slots: vec![slots] }));
     }
     Ok(shards)
 }

@@ -11,7 +11,7 @@ use std::{cell::RefCell, collections::HashMap, time::Duration};
 
 const UNITS: u64 = 1_000_000;
 const UNITS_AN_ORDER: u64 = 3;
-const HOLD: Duration = Duration::from_secs(3600);
+const HOLD: Duration = Duration::from_hours(1);
 
 /// The states of the stored format, by how they begin.
 const ABSENT: &str = "absent";

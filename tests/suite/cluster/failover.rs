@@ -7,6 +7,7 @@ use redlatch::{
     Commit, ErrorKind, Event, Raw, Subscription,
     testing::{Cluster, Server},
 };
+use std::assert_matches;
 use tokio::time::timeout;
 
 /// Publishes until a message arrives. While nodes disagree, there can be more than one gap.
@@ -37,7 +38,7 @@ async fn with_a_primary_killed_no_write_runs_twice_and_other_shards_see_no_error
         db.incr(format!("{}n", keys[0])).await
     });
     assert_eq!((read.unwrap(), written.unwrap()), (None, 1));
-    assert!(matches!(watch.commit(db.incr(&keys[0])).await.unwrap(), Commit::Retry));
+    assert_matches!(watch.commit(db.incr(&keys[0])).await.unwrap(), Commit::Retry);
     for (number, writer) in writers.into_iter().enumerate() {
         if number % 3 > 0 {
             writer.finish_unharmed(&db).await;

@@ -4,7 +4,7 @@ use super::{borrow, own};
 use crate::support::{eventually, fails, ms, next_gap, next_text, poll_once, secs, soon};
 use futures::{StreamExt, TryStreamExt, future::join_all, stream};
 use redlatch::{Client, Commit, ErrorKind, Script, testing::Cluster};
-use std::{cell::Cell, time::Instant};
+use std::{assert_matches, cell::Cell, time::Instant};
 
 static INCR: Script = Script::new("return redis.call('INCR', KEYS[1])");
 
@@ -99,9 +99,9 @@ async fn a_watch_starts_over_and_a_blocked_pop_follows_when_their_slot_moves() {
     assert_eq!(watch.read(db.get::<u64>(&key)).await.unwrap(), None);
     rig.move_on(&key).await;
     rig.connect("").await.set(&key, 7).await.unwrap();
-    assert!(matches!(watch.commit(db.set(&key, 1)).await.unwrap(), Commit::Retry));
+    assert_matches!(watch.commit(db.set(&key, 1)).await.unwrap(), Commit::Retry);
     assert_eq!(watch.read(db.get::<u64>(&key)).await.unwrap(), Some(7));
-    assert!(matches!(watch.commit(db.incr(&key)).await.unwrap(), Commit::Done(8)));
+    assert_matches!(watch.commit(db.incr(&key)).await.unwrap(), Commit::Done(8));
 
     let list = format!("{key}list");
     let push = async {

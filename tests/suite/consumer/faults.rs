@@ -31,6 +31,28 @@ async fn a_read_that_nobody_polls_does_not_hold_up_close() {
 }
 
 #[tokio::test]
+async fn a_backlog_needs_no_blocking_connection_and_its_end_does() {
+    let lab = Lab::start().await;
+    let db = lab.connect("blocking_pool=1&timeout=1h").await;
+    add(&db, "jobs", 0..7).await;
+    let mut jobs = start(db.consumer("jobs", "g").batch_size(2).claim_after(NEVER)).await;
+    assert_eq!(seen(&next(&mut jobs).await), (0, 1));
+
+    let drain = async {
+        lab.until_blocked(1).await;
+        for number in 1..7 {
+            assert_eq!(seen(&next(&mut jobs).await), (number, 1));
+        }
+    };
+    tokio::select! {
+        read = db.xread::<(), ()>(("quiet", "$")).block(NEVER) => panic!("{read:?}"),
+        () = drain => {}
+    }
+    lab.until_blocked(0).await;
+    abandon_a_read(&lab, &mut jobs).await;
+}
+
+#[tokio::test]
 async fn what_a_read_that_nobody_polled_has_lost_to_another_worker_is_not_yielded() {
     let lab = Lab::start().await;
     let db = lab.connect("").await;

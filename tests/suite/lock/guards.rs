@@ -3,7 +3,7 @@
 use super::*;
 use crate::support::{fails, ms, secs, soon};
 use redlatch::{ErrorKind, Ttl};
-use std::time::Duration;
+use std::{assert_matches, time::Duration};
 
 #[tokio::test]
 async fn leaving_the_scope_releases_and_a_timeout_ends_the_wait() {
@@ -11,7 +11,7 @@ async fn leaving_the_scope_releases_and_a_timeout_ends_the_wait() {
     {
         let guard = db.lock(&name).acquire().await.unwrap();
         assert!(guard.is_held());
-        assert!(matches!(db.ttl(&name).await.unwrap(), Ttl::Left(left) if left <= secs(10)));
+        assert_matches!(db.ttl(&name).await.unwrap(), Ttl::Left(left) if left <= secs(10));
         for rival in [&db, &other] {
             let error =
                 fails(rival.lock(&name).timeout(ms(50)).acquire().await, ErrorKind::Timeout);

@@ -3,7 +3,7 @@
 use super::*;
 use crate::support::{fails, ms, poll_once, secs, soon};
 use redlatch::{ErrorKind, Ttl, testing::Direction};
-use std::time::Instant;
+use std::{assert_matches, time::Instant};
 
 #[tokio::test]
 async fn a_guard_is_renewed_past_its_ttl() {
@@ -76,7 +76,7 @@ async fn a_lease_won_after_a_wait_is_whole_and_ends_before_the_key() {
     let waiter = queue_up(db.lock(&name).ttl(secs(60)).renew(false), &other, &name).await;
     blocker.release().await.unwrap();
     let guard = granted(waiter).await;
-    assert!(matches!(db.ttl(&name).await.unwrap(), Ttl::Left(left) if left > secs(30)));
+    assert_matches!(db.ttl(&name).await.unwrap(), Ttl::Left(left) if left > secs(30));
     guard.release().await.unwrap();
 
     let guard = db.lock(&name).ttl(ms(300)).renew(false).acquire().await.unwrap();

@@ -5,6 +5,7 @@ use crate::support::{client, secs, soon};
 use Step::*;
 use futures::StreamExt;
 use redlatch::{Event, FromReply, Reply, Script, Ttl};
+use std::assert_matches;
 
 static STEP: Script = Script::new(include_str!("../../../src/lock/step.lua"));
 #[derive(Debug, PartialEq)]
@@ -46,20 +47,20 @@ async fn a_newcomer_cannot_barge_in_on_a_free_lock() {
     assert_eq!(step(&db, &name, "join", "lk1n:a:1", 600_000).await, Queued(-1, true, 0));
     db.del(&name).await.unwrap();
     assert_eq!(outcome(&db, &name, "try", "lk1n:b:1").await, Busy);
-    assert!(matches!(outcome(&db, &name, "poll", "lk1n:a:1").await, Owner(_)));
+    assert_matches!(outcome(&db, &name, "poll", "lk1n:a:1").await, Owner(_));
 }
 
 #[tokio::test]
 async fn dead_waiters_are_skipped_together_and_never_come_back() {
     let (db, scope) = client().await;
     let name = scope.key("lock");
-    assert!(matches!(outcome(&db, &name, "try", "lk1n:holder:1").await, Owner(_)));
+    assert_matches!(outcome(&db, &name, "try", "lk1n:holder:1").await, Owner(_));
     for waiter in 0..20 {
         step(&db, &name, "join", &format!("lk1n:silent:{waiter}"), 0).await;
         outcome(&db, &name, "join", &format!("lk1p:unsubscribed:{waiter}")).await;
     }
     assert_eq!(outcome(&db, &name, "poll", "lk1n:silent:0").await, Gone);
-    assert!(matches!(outcome(&db, &name, "join", "lk1n:alive:1").await, Queued(..)));
+    assert_matches!(outcome(&db, &name, "join", "lk1n:alive:1").await, Queued(..));
     assert_eq!(outcome(&db, &name, "release", "lk1n:holder:1").await, Released);
     assert_eq!(owner(&db, &name).await.unwrap(), "lk1n:alive:1");
     assert_eq!(outcome(&db, &name, "poll", "lk1p:unsubscribed:0").await, Gone);
@@ -86,7 +87,7 @@ async fn fences_rise_past_a_stamp_that_is_ahead_of_the_clock() {
     let ([db], name, _scope) = processes().await;
     let Owner(stamp) = step(&db, &name, "try", "lk1n:a:1", 0).await else { panic!("not free") };
     outcome(&db, &name, "release", "lk1n:a:1").await;
-    assert!(matches!(db.ttl(companion(&name)).await.unwrap(), Ttl::Left(left) if left <= secs(10)));
+    assert_matches!(db.ttl(companion(&name)).await.unwrap(), Ttl::Left(left) if left <= secs(10));
 
     let ahead = stamp + 3_600_000_001;
     db.cmd::<()>("ZADD").key(companion(&name)).arg((ahead, "f")).await.unwrap();

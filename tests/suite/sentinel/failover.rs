@@ -5,6 +5,7 @@ use crate::support::{
     Frozen, Probe, Writer, eventually, fails, next_gap, next_text, secs, with_settings,
 };
 use redlatch::{Client, Commit, ErrorKind, testing::Sentinel};
+use std::assert_matches;
 
 #[tokio::test]
 async fn everything_leaves_a_deposed_primary_while_it_still_takes_writes() {
@@ -29,7 +30,7 @@ async fn everything_leaves_a_deposed_primary_while_it_still_takes_writes() {
     let (popped, ()) = tokio::join!(db.blpop::<String, String>("jobs", None), fail_over);
     assert_eq!(popped.unwrap().unwrap().1, "job");
     assert_eq!(old.errors("READONLY").await, 0);
-    assert!(matches!(watch.commit(db.incr("watched")).await.unwrap(), Commit::Retry));
+    assert_matches!(watch.commit(db.incr("watched")).await.unwrap(), Commit::Retry);
     assert_eq!(db.publish("news", "back").await.unwrap(), 1);
     assert_eq!(next_text(&mut news).await, "back");
     assert!(writer.finish(&db).await.0.errors.is_empty());

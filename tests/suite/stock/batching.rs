@@ -4,6 +4,7 @@ use super::{HOUR, counts, hold, shift_expiries, stocked, store_overdue_holds};
 use crate::support::{self, Lab, eventually, fails, ms, poll_once, secs, soon};
 use futures::future::join_all;
 use redlatch::{Confirm, ErrorKind, Reserve, testing::Direction};
+use std::assert_matches;
 
 async fn runs(lab: &Lab) -> u64 {
     lab.calls("evalsha").await + lab.calls("eval").await
@@ -114,7 +115,7 @@ async fn the_largest_run_fits_in_lua() {
     let stock = lab.admin.stock("{s}");
     let calls = (0..1024).map(|n| stock.reserve(-n, -n, 1, HOUR + secs(n as u64)));
     for state in join_all(calls).await {
-        assert!(matches!(state, Ok(Reserve::Held { .. })), "{state:?}");
+        assert_matches!(state, Ok(Reserve::Held { .. }));
     }
     assert_eq!(counts(&stock).await, [10_000 - 1024, 1024, 0]);
 }

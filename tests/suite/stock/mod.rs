@@ -10,7 +10,7 @@ mod rules;
 use redlatch::{Client, Reserve, Script, Stock};
 use std::time::Duration;
 
-const HOUR: Duration = Duration::from_secs(3600);
+const HOUR: Duration = Duration::from_hours(1);
 
 /// The keys of a stock whose name has a hash tag: its ledger and its holds.
 fn keys(name: &str) -> [String; 2] {
