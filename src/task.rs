@@ -23,10 +23,8 @@ impl Runtime {
         self.0.metrics().num_workers()
     }
 
-    /// Runs `work` as if on this runtime. `None` outside any, where the thread may be ending.
-    pub(crate) fn inside<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
-        let _entered = Handle::try_current().ok().map(|_| self.0.enter())?;
-        Some(work())
+    pub(crate) fn is_current(&self) -> bool {
+        Handle::try_current().is_ok_and(|current| current.id() == self.0.id())
     }
 
     fn spawn_boxed(&self, work: BoxFuture<'static, ()>) -> AbortHandle {

@@ -20,7 +20,10 @@ use std::{
     task::{Context, Poll, Waker},
     time::Duration,
 };
-use tokio::time::{Instant, Sleep, sleep};
+use tokio::{
+    task::coop::unconstrained,
+    time::{Instant, Sleep, sleep},
+};
 
 pub(super) fn spawn(entry: &Arc<Entry>) -> Result<()> {
     let hold = entry.handle.core.work.hold();
@@ -45,18 +48,18 @@ pub(super) struct Running {
     runtime: Runtime,
 }
 
-/// Starts the entry's jobs in the task's place, if that is free. Waking the task for this would wake
-/// another thread too.
+/// Starts the entry's jobs in the task's place, if that is free and on the caller's runtime. Waking
+/// the task for this would wake another thread too.
 pub(super) fn start_jobs(entry: &Arc<Entry>) {
-    let started = entry.running.try_lock().and_then(|mut running| {
-        let Running { jobs, waker, runtime } = running.as_mut()?;
-        runtime.inside(|| {
-            take_jobs(entry, &mut entry.state.lock(), jobs);
-            // The older ones too, so that none is overtaken.
-            poll_all(jobs, &mut Context::from_waker(waker));
-        })
-    });
-    if started.is_none() {
+    if let Some(mut running) = entry.running.try_lock()
+        && let Some(Running { jobs, waker, runtime }) = &mut *running
+        // Entering it instead would panic where tokio drops a task that it has refused.
+        && runtime.is_current()
+    {
+        take_jobs(entry, &mut entry.state.lock(), jobs);
+        // The older ones too, so that none is overtaken.
+        poll_all(jobs, &mut Context::from_waker(waker));
+    } else {
         entry.update(|_, _| {});
     }
 }
@@ -135,8 +138,9 @@ fn is_over(state: &State, now: Time) -> bool {
     state.jobs.is_empty() && (state.closed || state.machine.is_finished(now))
 }
 
+/// Outside tokio's budget: a job that it stalled before its place in the link's line could be overtaken.
 fn poll_all(futures: &mut Vec<BoxFuture<'static, ()>>, cx: &mut Context<'_>) {
-    futures.retain_mut(|future| future.poll_unpin(cx).is_pending());
+    futures.retain_mut(|future| unconstrained(future).poll_unpin(cx).is_pending());
 }
 
 fn take_jobs(entry: &Arc<Entry>, state: &mut State, running: &mut Vec<BoxFuture<'static, ()>>) {

@@ -49,6 +49,16 @@ async fn the_first_call_of_a_lazy_client_already_covers_the_cluster() {
 }
 
 #[tokio::test]
+async fn an_address_that_led_to_a_single_server_can_come_to_lead_to_a_cluster() {
+    let (rig, lab) = (borrow().await, Lab::start().await);
+    let db = Client::connect(with_settings(&lab.relay.url(), "")).await.unwrap();
+    lab.relay.redirect(rig.cluster.servers()[0].addr());
+    lab.relay.cut();
+    db.ping().await.unwrap();
+    works_across_shards(&db).await;
+}
+
+#[tokio::test]
 async fn a_cluster_is_detected_without_hello() {
     let server = Server::builder().args("rename-command", ["HELLO", ""]);
     let rig = own(Cluster::builder().server(server)).await;

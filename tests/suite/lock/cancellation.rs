@@ -135,3 +135,21 @@ async fn a_cancelled_commit_ends_the_turn() {
     let _next = soon(local).await.unwrap();
     assert_ne!(owner(&rival, NAME).await, token);
 }
+
+#[tokio::test]
+async fn guards_in_a_task_that_a_stopped_runtime_refuses_are_released() {
+    let ([db], _, scope) = processes().await;
+    let locks = scope.keys(["a", "b"]).map(|name| db.lock(name));
+    let guards = (locks[0].acquire().await.unwrap(), locks[1].acquire().await.unwrap());
+    let other = tokio::runtime::Builder::new_current_thread().build().unwrap();
+    let stopped = other.handle().clone();
+    other.shutdown_background();
+    let refused = {
+        let _entered = stopped.enter();
+        tokio::spawn(async move { drop(guards) })
+    };
+    assert!(refused.await.unwrap_err().is_cancelled());
+    for lock in locks {
+        assert!(lock.try_acquire().await.unwrap().is_some());
+    }
+}
