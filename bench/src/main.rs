@@ -105,14 +105,21 @@ async fn main() -> Result<()> {
         return Ok(());
     }
     let contenders = options.selected_contenders()?;
-    let outcomes = run(&options, &rows, &contenders).await?;
+    let mut faults = Vec::new();
+    let outcomes = run(&options, &rows, &contenders, &mut faults).await?;
+    publish(&options, &outcomes)?;
+    ensure!(faults.is_empty(), "these peers missed rounds of the report:\n{}", faults.join("\n"));
+    Ok(())
+}
+
+fn publish(options: &Options, outcomes: &[Outcome]) -> Result<()> {
     if options.survey {
-        print!("{}", report::survey(&outcomes));
+        print!("{}", report::survey(outcomes));
         return Ok(());
     }
-    print!("{}", report::targets(&outcomes));
+    print!("{}", report::targets(outcomes));
     if let Some(path) = &options.chart {
-        std::fs::write(path, chart::svg(&outcomes))
+        std::fs::write(path, chart::svg(outcomes))
             .with_context(|| format!("writing {}", path.display()))?;
         eprintln!("The chart is in {}", path.display());
     }
@@ -123,6 +130,7 @@ async fn run<'a>(
     options: &Options,
     rows: &'a [Row],
     contenders: &[Contender],
+    faults: &mut Vec<String>,
 ) -> Result<Vec<Outcome<'a>>> {
     let placement = Placement::new()?;
     let mut outcomes = Vec::new();
@@ -147,7 +155,8 @@ async fn run<'a>(
                 sites.push((row.deployment, site));
             }
             let (_, site) = &sites[index];
-            let entries = rounds(options, row, &entrants, site, &placement, runtime).await?;
+            let entries =
+                rounds(options, row, &entrants, site, &placement, runtime, faults).await?;
             site.clear().await?;
             by_runtime.push(Outcome { row, runtime, entries });
         }
@@ -165,6 +174,7 @@ async fn rounds(
     site: &Site,
     placement: &Placement,
     runtime: Runtime,
+    faults: &mut Vec<String>,
 ) -> Result<Vec<Entry>> {
     let fixture = row.workload.fixture(row.shape);
     let (rounds, timed) =
@@ -186,7 +196,7 @@ async fn rounds(
                 Err(error) if contender.name.starts_with(ours::NAME) => return Err(error),
                 // A peer's fault should not cost the rest of the run.
                 Err(error) => {
-                    println!("Left out from round {} on: {error:#}\n", round + 1);
+                    faults.push(format!("from round {} on, {error:#}", round + 1));
                     trial.reset().await?;
                 }
             }
