@@ -51,11 +51,7 @@ impl Greeting {
         let mut fields = cursor.reply()?.items()?;
         while !fields.is_empty() {
             let name = fields.next_reply()?.bytes()?.to_vec();
-            let value = fields.next_reply()?;
-            if !matches!(&name[..], b"mode" | b"role") {
-                continue;
-            }
-            match (&name[..], value.bytes().unwrap_or_default()) {
+            match (&name[..], fields.next_reply()?.bytes().unwrap_or_default()) {
                 (b"mode", b"standalone") => self.mode = Some(Mode::Standalone),
                 (b"mode", b"cluster") => self.mode = Some(Mode::Cluster),
                 (b"mode", b"sentinel") => self.mode = Some(Mode::Sentinel),

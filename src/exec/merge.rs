@@ -2,7 +2,7 @@
 
 use super::refusal::PARTLY_RUN;
 use crate::resp::{Cursor, error_line, frames};
-use std::{collections::HashSet, fmt::Display};
+use std::{collections::HashSet, fmt::Display, io::Write};
 
 pub(super) enum Merge {
     Sum,
@@ -107,7 +107,8 @@ fn list(frame: &[u8]) -> Option<(usize, &[u8])> {
 
 fn line(kind: u8, number: impl Display, out: &mut Vec<u8>) {
     out.push(kind);
-    out.extend_from_slice(format!("{number}\r\n").as_bytes());
+    // Writing to a vector cannot fail.
+    let _ = write!(out, "{number}\r\n");
 }
 
 #[cfg(test)]

@@ -179,7 +179,7 @@ async fn infinite_scores_round_trip_and_nan_is_refused() {
 }
 
 #[tokio::test]
-async fn a_float_is_sent_as_the_shortest_text_that_means_it() {
+async fn whole_and_fractional_floats_are_sent_exactly() {
     let (db, scope) = support::client().await;
     let list = &scope.key("floats");
     let edge = 2_f64.powi(53);
